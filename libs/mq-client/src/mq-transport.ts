@@ -112,15 +112,10 @@ export class MqTransport extends Server<TransportEvents, MqStatus> implements Cu
   }
 
   private betweenHooks(context: MqContext, work: () => Promise<void>): Promise<void> {
+    const { transportId, onProcessingEndHook: endHook } = this;
+    const run = endHook ? () => work().finally(() => endHook(transportId, context as never)) : work;
     return new Promise((resolve, reject) => {
-      const run = async (): Promise<void> => {
-        try {
-          await work();
-        } finally {
-          this.onProcessingEndHook?.(this.transportId, context as never);
-        }
-      };
-      this.onProcessingStartHook(this.transportId, context as never, () => run().then(resolve, reject));
+      this.onProcessingStartHook(transportId, context as never, () => run().then(resolve, reject));
     });
   }
 }

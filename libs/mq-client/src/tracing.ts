@@ -24,7 +24,7 @@ export class Tracing {
       kind: api.SpanKind.PRODUCER,
       attributes: attributesOf('send', exchange || routingKey, routingKey, properties.messageId),
     });
-    api.propagation.inject(api.trace.setSpan(api.context.active(), span), properties.headers);
+    api.propagation.inject(this.within(api.context.active(), span), properties.headers);
     if (!span.isRecording()) return work();
     return work()
       .catch((error: unknown) => {
@@ -43,21 +43,29 @@ export class Tracing {
     const parent = only ? origins[0]! : api.ROOT_CONTEXT;
     const attributes = attributesOf('process', queue, only?.routingKey, only?.messageId);
     if (!only) attributes['messaging.batch.message_count'] = deliveries.length;
-    const links = origins
-      .flatMap((origin) => api.trace.getSpanContext(origin) ?? [])
-      .map((context) => ({ context }));
+    const links: OpenTelemetry.Link[] = [];
+    for (const origin of origins) {
+      const context = api.trace.getSpanContext(origin);
+      if (context) links.push({ context });
+    }
     const span = tracer.startSpan(
       `process ${queue}`,
       { kind: api.SpanKind.CONSUMER, attributes, links },
       parent,
     );
-    const running = api.context.with(api.trace.setSpan(parent, span), work);
+    const running = api.context.with(this.within(parent, span), work);
     if (!span.isRecording()) return running;
     return running.finally(() => {
       const failure = deliveries.find((delivery) => delivery.failure)?.failure;
       if (failure) this.markFailed(span, failure.error);
       span.end();
     });
+  }
+
+  /** Many apps have the API and no SDK. Their spans are empty, and not worth a context. */
+  private within(parent: OpenTelemetry.Context, span: OpenTelemetry.Span): OpenTelemetry.Context {
+    const { trace, INVALID_SPANID } = this.api!;
+    return span.spanContext().spanId === INVALID_SPANID ? parent : trace.setSpan(parent, span);
   }
 
   private markFailed(span: OpenTelemetry.Span, error: unknown): void {

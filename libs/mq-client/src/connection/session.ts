@@ -3,6 +3,8 @@ import type { Socket } from 'node:net';
 import { type Channel, type ChannelModel, type ConfirmChannel, connect } from 'amqplib';
 import type { Settings } from '../settings.js';
 import { within } from '../within.js';
+import { Output } from './output.js';
+import { redirectWrites } from './redirect-writes.js';
 
 const HANDSHAKE_TIMEOUT_MS = 5_000;
 const CLOSE_TIMEOUT_MS = 2_000;
@@ -33,6 +35,7 @@ export class Session {
   readonly ended: Promise<unknown>;
   open = true;
   private readonly socket: Socket;
+  private readonly output: Output;
   private sideChannel: Channel | undefined;
   private sideWork: Promise<unknown> = Promise.resolve();
 
@@ -47,7 +50,7 @@ export class Session {
       settings.maxMessageBytes ?? server['nestmq.max-message-bytes'] ?? RABBITMQ_MAX_MESSAGE_BYTES;
     this.nodes = Array.isArray(nodes) ? nodes.map(String) : [];
     this.socket = (model.connection as unknown as { stream: Socket }).stream;
-    coalesceWrites(this.socket);
+    this.output = new Output(this.socket);
     model.on('error', () => (this.open = false));
     this.ended = new Promise((resolve) =>
       model.on('close', (cause) => {
@@ -100,25 +103,14 @@ export class Session {
   }
 
   async close(): Promise<void> {
+    this.output.flush();
     if (!(await within(CLOSE_TIMEOUT_MS, this.model.close()))) this.socket.destroy(new Error('closed'));
   }
 
   /** One read can both open a channel and end the connection, before anyone listens for its close. */
   private adopt<Opened extends Channel>(channel: Opened): Opened {
     if (!this.open) throw new Error('the connection was lost');
+    redirectWrites(channel, this.output);
     return channel.on('error', () => undefined);
   }
-}
-
-/** amqplib writes each message and each ack by itself. One system call for a tick's worth is far cheaper. */
-function coalesceWrites(socket: Socket): void {
-  const write = socket.write.bind(socket);
-  const flush = (): void => socket.uncork();
-  socket.write = (chunk: Uint8Array): boolean => {
-    if (socket.writableCorked === 0) {
-      socket.cork();
-      process.nextTick(flush);
-    }
-    return write(chunk);
-  };
 }

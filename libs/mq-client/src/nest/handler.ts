@@ -111,7 +111,7 @@ export class Handler {
     invocation.instance = instance;
     const invoke = (): unknown =>
       (instance as Record<string, Method>)[this.target.method]!.apply(instance, args);
-    return this.publishes ? invocations.run(invocation, invoke) : invoke();
+    return await (this.publishes ? invocations.run(invocation, invoke) : invoke());
   }
 
   /** Without Nest's default filter, which would log what the transport logs with the queue and message id. */
