@@ -1,74 +1,136 @@
-const MIN_SLOTS = 8;
-const MAX_IDLE_SLOTS = 8192;
+export const NO_ROW = -1;
+const MIN_ROWS = 4;
+const MAX_IDLE_ROWS = 8192;
+/** Each row's cells start with its key, and the next row of its bucket or of the free ones. */
+const [KEY, NEXT, FIRST_COLUMN] = [0, 1, 2];
+const NO_CELLS = new Float64Array(0);
+const NO_BUCKETS = Int32Array.of(NO_ROW);
 
 /**
  * A map for whole-number keys that rise, and mostly leave soon: delivery tags and message ids.
  * A `Map` under such churn keeps replacing its table, and each dead table holds the next, so that the
- * collector carries every message into the old generation. Here the slots stay put.
+ * collector carries every message into the old generation. Here the rows stay put and are used again.
+ * A row has columns for numbers beside its value, so that a key need not have an object of its own.
  */
 export class SlidingMap<Value> {
   size = 0;
-  private keys = new Float64Array(0);
+  private readonly width: number;
+  private buckets: Int32Array = NO_BUCKETS;
+  private cells: Float64Array = NO_CELLS;
   private slots: Array<Value | undefined> = [];
-  /** Values that stayed until a later key needed their slot. */
-  private stragglers: Map<number, Value> | undefined = undefined;
+  private firstFree = NO_ROW;
+
+  constructor(columnCount: number = 0) {
+    this.width = FIRST_COLUMN + columnCount;
+  }
+
+  /** The key's row, which stays the same until the key is taken. */
+  find(key: number): number {
+    const { buckets, cells, width } = this;
+    let row = buckets[key & (buckets.length - 1)]!;
+    while (row !== NO_ROW && cells[row * width + KEY] !== key) row = cells[row * width + NEXT]! | 0;
+    return row;
+  }
 
   get(key: number): Value | undefined {
-    const slot = key & (this.slots.length - 1);
-    return this.keys[slot] === key ? this.slots[slot] : this.stragglers?.get(key);
+    const row = this.find(key);
+    return row === NO_ROW ? undefined : this.slots[row];
   }
 
-  has(key: number): boolean {
-    return this.get(key) !== undefined;
-  }
-
-  /** The key must be above zero, and not in the map. */
-  add(key: number, value: Value): void {
-    if (2 * this.size >= this.slots.length) this.resize(Math.max(2 * this.slots.length, MIN_SLOTS));
-    this.place(key, value);
+  /** Returns the new row. The key must not be in the map. */
+  add(key: number, value: Value): number {
+    if (this.firstFree === NO_ROW) this.grow();
+    const row = this.firstFree;
+    this.firstFree = this.cells[row * this.width + NEXT]! | 0;
+    this.cells[row * this.width + KEY] = key;
+    this.slots[row] = value;
+    this.link(row);
     this.size++;
+    return row;
   }
 
   /** Removes a value, and returns it. */
   take(key: number): Value | undefined {
-    const value = this.get(key);
-    if (value === undefined) return undefined;
-    const slot = key & (this.slots.length - 1);
-    if (this.keys[slot] !== key) this.stragglers!.delete(key);
-    else {
-      this.keys[slot] = 0;
-      this.slots[slot] = undefined;
-    }
-    if (--this.size === 0 && this.slots.length > MAX_IDLE_SLOTS) this.clear();
+    const row = this.find(key);
+    if (row === NO_ROW) return undefined;
+    const value = this.slots[row];
+    this.remove(row);
     return value;
   }
 
+  remove(row: number): void {
+    const { buckets, cells, width } = this;
+    const bucket = this.keyAt(row) & (buckets.length - 1);
+    const next = cells[row * width + NEXT]!;
+    let earlier = buckets[bucket]!;
+    if (earlier === row) buckets[bucket] = next;
+    else {
+      while (cells[earlier * width + NEXT] !== row) earlier = cells[earlier * width + NEXT]! | 0;
+      cells[earlier * width + NEXT] = next;
+    }
+    this.free(row);
+    if (--this.size === 0 && this.slots.length > MAX_IDLE_ROWS) this.clear();
+  }
+
+  keyAt(row: number): number {
+    return this.cells[row * this.width + KEY]!;
+  }
+
+  valueAt(row: number): Value {
+    return this.slots[row]!;
+  }
+
+  setValue(row: number, value: Value): void {
+    this.slots[row] = value;
+  }
+
+  cell(row: number, column: number): number {
+    return this.cells[row * this.width + FIRST_COLUMN + column]!;
+  }
+
+  setCell(row: number, column: number, value: number): void {
+    this.cells[row * this.width + FIRST_COLUMN + column] = value;
+  }
+
   /** In no particular order. */
+  rows(): number[] {
+    const rows: number[] = [];
+    for (let row = 0; rows.length < this.size; row++) if (this.slots[row] !== undefined) rows.push(row);
+    return rows;
+  }
+
   values(): Value[] {
-    return [...this.slots.filter((value) => value !== undefined), ...(this.stragglers?.values() ?? [])];
+    return this.slots.filter((value) => value !== undefined);
   }
 
   clear(): void {
     this.size = 0;
-    this.keys = new Float64Array(0);
+    this.buckets = NO_BUCKETS;
+    this.cells = NO_CELLS;
     this.slots = [];
-    this.stragglers = undefined;
+    this.firstFree = NO_ROW;
   }
 
-  private place(key: number, value: Value): void {
-    const slot = key & (this.slots.length - 1);
-    const occupant = this.slots[slot];
-    if (occupant !== undefined) (this.stragglers ??= new Map()).set(this.keys[slot]!, occupant);
-    this.keys[slot] = key;
-    this.slots[slot] = value;
+  private link(row: number): void {
+    const bucket = this.keyAt(row) & (this.buckets.length - 1);
+    this.cells[row * this.width + NEXT] = this.buckets[bucket]!;
+    this.buckets[bucket] = row;
   }
 
-  private resize(length: number): void {
-    const { keys, slots } = this;
-    this.keys = new Float64Array(length);
-    this.slots = Array.from({ length });
-    slots.forEach((value, slot) => {
-      if (value !== undefined) this.place(keys[slot]!, value);
-    });
+  private free(row: number): void {
+    this.slots[row] = undefined;
+    this.cells[row * this.width + NEXT] = this.firstFree;
+    this.firstFree = row;
+  }
+
+  private grow(): void {
+    const { cells, size } = this;
+    const capacity = Math.max(2 * size, MIN_ROWS);
+    this.cells = new Float64Array(capacity * this.width);
+    this.cells.set(cells);
+    this.buckets = new Int32Array(2 * capacity).fill(NO_ROW);
+    for (let row = 0; row < size; row++) this.link(row);
+    while (this.slots.length < capacity) this.slots.push(undefined);
+    for (let row = capacity - 1; row >= size; row--) this.free(row);
   }
 }

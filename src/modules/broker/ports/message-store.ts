@@ -14,6 +14,12 @@ export interface StoredMessage {
   readonly failedAttempts: number;
 }
 
+/** As much of a message as a store needs to leave it alone. */
+export interface KeptMessage {
+  readonly id: number;
+  readonly message: Pick<Message, 'bodySize'>;
+}
+
 export interface ReadLimit {
   readonly messages: number;
   /** A read returns one message even if that is larger. */
@@ -41,7 +47,7 @@ export interface MessageSeries {
   /** Called for every first delivery, with rising ids; only the latest has to be written. */
   markDelivered(id: number): void;
   /** Removes every message but those in `keep`, as one operation. */
-  clear(keep: readonly StoredMessage[]): void;
+  clear(keep: readonly KeptMessage[]): void;
 
   /**
    * The first live messages after `afterId`, in order and without a gap, though perhaps fewer than

@@ -133,7 +133,7 @@ export class DeadLetters {
   private hold<Result>(entry: Entry, wait: Promise<Result>, next: (result: Result) => void): void {
     const { queue } = this;
     entry.message.retain();
-    queue.unsettled.add(entry.id, entry);
+    queue.unsettled.add(entry);
     void wait.then((result) => {
       if (queue.closed) return;
       queue.unsettled.take(entry.id);

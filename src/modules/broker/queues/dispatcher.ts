@@ -7,7 +7,6 @@ import type { Holdings } from './holdings.js';
 import { LengthLimit } from './length-limit.js';
 import type { Fetched, Subscriber } from './queue-handle.js';
 import { isDeliveredInOrder } from './queue-storage.js';
-import { Unpinning } from './unpinning.js';
 
 /** After this many messages other queues and sockets get a turn. */
 const STEPS_PER_TURN = 1000;
@@ -19,7 +18,6 @@ export class Dispatcher {
   lengthLimit: LengthLimit | undefined = undefined;
   paused = true;
   private expiry: Expiry | undefined = undefined;
-  private unpinning: Unpinning | undefined = undefined;
   private readonly getters: Getter[] = [];
   /** Running, or due to run in a later turn. A step may cause another pump, which must not nest. */
   private busy = false;
@@ -82,7 +80,6 @@ export class Dispatcher {
 
   close(): void {
     this.expiry?.close();
-    this.unpinning?.close();
     for (const resolve of this.getters.splice(0)) resolve(undefined);
   }
 
@@ -169,8 +166,7 @@ export class Dispatcher {
     queue.trace('delivered', entry.message);
     if (noAck) queue.discard(entry);
     else {
-      queue.unsettled.add(entry.id, entry);
-      (this.unpinning ??= new Unpinning(queue)).watch(entry);
+      queue.unsettled.add(entry);
       if (isDeliveredInOrder(entry)) entry.series?.markDelivered(entry.id);
       else if (entry.deliveryCount === 0) entry.series?.update(revised(entry, { deliveryCount: 1 }));
     }

@@ -3,7 +3,6 @@ import type { BrokerContext } from '../context.js';
 import { Counters } from '../counters.js';
 import type { Message } from '../message.js';
 import type { QueueDefinition } from '../ports/topology-store.js';
-import { SlidingMap } from '../sliding-map.js';
 import type { TraceStep } from '../tracer.js';
 import { Consumers, type Succession } from './consumers.js';
 import type { Entry } from './entry.js';
@@ -14,6 +13,7 @@ import type { QueueHost } from './queue-host.js';
 import type { QueueSettings } from './queue-settings.js';
 import { QueueStorage } from './queue-storage.js';
 import type { TrackOwner } from './track.js';
+import { UnsettledEntries } from './unsettled-entries.js';
 
 /** The core of a queue, which its behaviours share: what is ready, what is unsettled, and who consumes. */
 export class Holdings implements TrackOwner {
@@ -21,7 +21,7 @@ export class Holdings implements TrackOwner {
   readonly lanes: Lanes;
   readonly consumers: Consumers;
   readonly pacing: Pacing;
-  readonly unsettled = new SlidingMap<Entry>();
+  readonly unsettled: UnsettledEntries;
   readonly counters = new Counters();
   /** Absent until a message has an order key. */
   keys: OrderKeys | undefined = undefined;
@@ -37,6 +37,7 @@ export class Holdings implements TrackOwner {
   ) {
     this.storage = new QueueStorage(context, definition);
     this.pacing = new Pacing(context.flow, pump);
+    this.unsettled = new UnsettledEntries(context.clock);
     this.lanes = new Lanes(this, settings);
     this.consumers = new Consumers(settings.singleActiveConsumer ? this.succession() : undefined);
   }
@@ -104,7 +105,7 @@ export class Holdings implements TrackOwner {
   private succession(): Succession {
     return {
       byPriority: this.settings.type === 'quorum',
-      holdsMessages: (subscriber) => this.unsettled.values().some((entry) => entry.subscriber === subscriber),
+      holdsMessages: (subscriber) => this.unsettled.someAreWith(subscriber),
     };
   }
 }

@@ -3,7 +3,7 @@ import type { StoredMessage } from '../ports/message-store.js';
 import { failureOf, revive } from './death-headers.js';
 import { identifierHeader, orderKeyOf } from './entry.js';
 import type { Holdings } from './holdings.js';
-import { type Lane, memoryShelf, type Shelf } from './lane.js';
+import type { Lane, Shelf } from './lane.js';
 import type {
   ActionResult,
   BrowsedMessage,
@@ -166,7 +166,7 @@ export class Inspector {
 
   private places(state: MessageState): Place[] {
     const { lanes, keys, unsettled } = this.queue;
-    if (state === 'unsettled') return [{ shelf: memoryShelf(() => unsettled.values()) }];
+    if (state === 'unsettled') return [{ shelf: unsettled }];
     if (state !== 'ready') {
       return this.schedules
         .of(state)

@@ -1,6 +1,6 @@
 import TinyQueue from 'tinyqueue';
 import type { StoredMessage } from '../ports/message-store.js';
-import type { Entry } from './entry.js';
+import type { Entry, KeptEntry } from './entry.js';
 import { SCAN_LIMIT } from './queue-storage.js';
 import { Track, type TrackOwner } from './track.js';
 
@@ -68,7 +68,7 @@ export class Lane {
     return [this.durable, this.transient, memoryShelf(unstored)];
   }
 
-  clear(keep: readonly Entry[]): void {
+  clear(keep: readonly KeptEntry[]): void {
     this.durable.clear(keep);
     this.transient.clear([]);
     this.returned = new TinyQueue<Entry>([], byId);

@@ -1,6 +1,6 @@
 import { MIB } from '../limits.js';
 import type { StoredMessage } from '../ports/message-store.js';
-import { Entry, orderKeyOf, revised } from './entry.js';
+import { Entry, type KeptEntry, orderKeyOf, revised } from './entry.js';
 import { type Lane, memoryShelf, type Shelf } from './lane.js';
 import { fetchBatchSize, SCAN_LIMIT, SERIES } from './queue-storage.js';
 import type { Lanes } from './lanes.js';
@@ -124,7 +124,7 @@ export class OrderKeys implements Shelf {
   }
 
   /** Forgets every parked message, and every holder but `keep`. */
-  clear(keep: Iterable<Entry>): void {
+  clear(keep: Iterable<KeptEntry>): void {
     this.lines.clear();
     this.waiting.clear();
     this.loads = [];

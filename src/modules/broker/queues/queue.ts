@@ -102,6 +102,8 @@ export class Queue implements QueueHandle {
 
   settle(id: number, settlement: Settlement): void {
     const { holdings } = this;
+    if (settlement.outcome === 'ack' && !holdings.host.tracer && holdings.unsettled.discardPacked(id))
+      return void holdings.counters.acked++;
     const entry = holdings.unsettled.take(id);
     if (!entry) return;
     const isolated = entry.suspect && !!entry.subscriber && holdings.consumers.endIsolation(entry.subscriber);
@@ -145,7 +147,7 @@ export class Queue implements QueueHandle {
     const count = await holdings.exclusively(async () => {
       if (holdings.closed) return 0;
       const waiting = holdings.readyCount + schedules.count('delayed') + schedules.count('retrying');
-      const keep = holdings.unsettled.values();
+      const keep = holdings.unsettled.kept();
       holdings.atomically(() => {
         for (const lane of holdings.lanes.all) lane.clear(keep);
         for (const schedule of schedules.all) schedule.clear();
@@ -171,7 +173,7 @@ export class Queue implements QueueHandle {
   close(): void {
     const { holdings } = this;
     holdings.storage.close();
-    holdings.unsettled.clear();
+    holdings.unsettled.close();
     for (const part of [
       this.dispatcher,
       holdings.pacing,

@@ -2,7 +2,7 @@ import Denque from 'denque';
 import type { BrokerContext } from '../context.js';
 import { KIB, MIB } from '../limits.js';
 import type { MessageSeries, StoredMessage } from '../ports/message-store.js';
-import { Entry } from './entry.js';
+import { Entry, type KeptEntry } from './entry.js';
 import { type QueueStorage, SCAN_LIMIT } from './queue-storage.js';
 
 const MIN_READ_BYTES = 8 * KIB;
@@ -123,7 +123,7 @@ export class Track {
   }
 
   /** Empties the track, and its series of all but `keep`. */
-  clear(keep: readonly Entry[]): void {
+  clear(keep: readonly KeptEntry[]): void {
     this.forget();
     this.stored?.clear(keep.filter((entry) => entry.series === this.stored));
   }

@@ -5,8 +5,10 @@ import type { Message } from '../message.js';
 import type { DeclaredQueue } from '../queues/declared-queue.js';
 import type { QueueHandle, Settlement } from '../queues/queue-handle.js';
 import { quote } from '../quote.js';
-import { SlidingMap } from '../sliding-map.js';
+import { NO_ROW, SlidingMap } from '../sliding-map.js';
 import type { Consumer } from './consumer.js';
+
+const [ID, BYTES, TIMES_OUT_AT_MS] = [0, 1, 2];
 
 export interface Unsettled {
   readonly tag: number;
@@ -16,6 +18,11 @@ export interface Unsettled {
   readonly consumer: Consumer | undefined;
   readonly bytes: number;
   readonly timesOutAtMs: number;
+}
+
+/** What a row has in place of a consumer. */
+class Got {
+  constructor(readonly handle: QueueHandle) {}
 }
 
 export interface DeliveriesOwner {
@@ -29,7 +36,8 @@ export interface DeliveriesOwner {
 export class Deliveries {
   /** The prefetch that all of the session's consumers share; 0 is no limit. */
   sharedPrefetch = 0;
-  private readonly byTag = new SlidingMap<Unsettled>();
+  /** A delivery is a row with its consumer, or after a get with its queue, and is an object only once taken. */
+  private readonly byTag = new SlidingMap<Consumer | Got>(3);
   private lastTag = 0;
   /** No lower tag is unsettled, so that settling many at once skips nothing twice. */
   private lowestTag = 1;
@@ -78,8 +86,7 @@ export class Deliveries {
     // The objects around a small message weigh more than it does.
     const bytes = message.size + 512;
     if (this.byTag.size === 0) this.lowestTag = tag;
-    this.byTag.add(tag, { tag, queue, id, consumer, bytes, timesOutAtMs });
-    this.deadline.noLaterThan(timesOutAtMs, nowMs);
+    this.put({ tag, queue, id, consumer, bytes, timesOutAtMs }, nowMs);
     if (consumer) {
       consumer.unsettledCount++;
       consumer.unsettledBytes += bytes;
@@ -90,17 +97,17 @@ export class Deliveries {
 
   /** Takes one delivery, or with `multiple` all up to it, where tag 0 means every one. */
   take(tag: number, multiple: boolean): Unsettled[] {
-    if (!this.byTag.has(tag) && !(multiple && tag === 0))
-      throw preconditionFailed(`unknown delivery tag ${tag}`);
-    if (!multiple) return [this.byTag.take(tag)!];
+    const row = this.byTag.find(tag);
+    if (row === NO_ROW && !(multiple && tag === 0)) throw preconditionFailed(`unknown delivery tag ${tag}`);
+    if (!multiple) return [this.takeRow(row)];
     const taken: Unsettled[] = [];
     for (
       const lastTag = tag || this.lastTag;
       this.lowestTag <= lastTag && this.byTag.size > 0;
       this.lowestTag++
     ) {
-      const delivery = this.byTag.take(this.lowestTag);
-      if (delivery) taken.push(delivery);
+      const lowest = this.byTag.find(this.lowestTag);
+      if (lowest !== NO_ROW) taken.push(this.takeRow(lowest));
     }
     return taken;
   }
@@ -108,9 +115,8 @@ export class Deliveries {
   /** Undoes `take`. */
   putBack(deliveries: readonly Unsettled[]): void {
     for (const delivery of deliveries) {
-      this.byTag.add(delivery.tag, delivery);
+      this.put(delivery, this.context.time.nowMs());
       this.lowestTag = Math.min(this.lowestTag, delivery.tag);
-      this.deadline.noLaterThan(delivery.timesOutAtMs, this.context.time.nowMs());
     }
   }
 
@@ -137,11 +143,39 @@ export class Deliveries {
     this.deadline.cancel();
   }
 
+  private put({ tag, queue, id, consumer, bytes, timesOutAtMs }: Unsettled, nowMs: number): void {
+    const { byTag } = this;
+    const row = byTag.add(tag, consumer ?? new Got(queue));
+    byTag.setCell(row, ID, id);
+    byTag.setCell(row, BYTES, bytes);
+    byTag.setCell(row, TIMES_OUT_AT_MS, timesOutAtMs);
+    this.deadline.noLaterThan(timesOutAtMs, nowMs);
+  }
+
+  private takeRow(row: number): Unsettled {
+    const delivery = this.deliveryAt(row);
+    this.byTag.remove(row);
+    return delivery;
+  }
+
+  private deliveryAt(row: number): Unsettled {
+    const { byTag } = this;
+    const source = byTag.valueAt(row);
+    return {
+      tag: byTag.keyAt(row),
+      queue: source.handle,
+      id: byTag.cell(row, ID),
+      consumer: source instanceof Got ? undefined : source,
+      bytes: byTag.cell(row, BYTES),
+      timesOutAtMs: byTag.cell(row, TIMES_OUT_AT_MS),
+    };
+  }
+
   private checkTimeouts(): void {
     const nowMs = this.context.time.nowMs();
     let first: Unsettled | undefined;
-    for (const delivery of this.byTag.values()) {
-      if (!first || delivery.timesOutAtMs < first.timesOutAtMs) first = delivery;
+    for (const row of this.byTag.rows()) {
+      if (!first || this.byTag.cell(row, TIMES_OUT_AT_MS) < first.timesOutAtMs) first = this.deliveryAt(row);
     }
     if (!first) return;
     if (first.timesOutAtMs > nowMs) return this.deadline.noLaterThan(first.timesOutAtMs, nowMs);

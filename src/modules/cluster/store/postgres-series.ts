@@ -1,4 +1,9 @@
-import type { MessageSeries, ReadLimit, StoredMessage } from '../../broker/ports/message-store.js';
+import type {
+  KeptMessage,
+  MessageSeries,
+  ReadLimit,
+  StoredMessage,
+} from '../../broker/ports/message-store.js';
 import { viewOf } from '../../storage/messages/format/frames.js';
 import { IdRanges, rangesAround } from '../../storage/messages/format/id-ranges.js';
 import { contentSizeAt, HEAD_BYTES, idAt, readRecord } from '../../storage/messages/format/records.js';
@@ -78,7 +83,7 @@ export class PostgresSeries implements MessageSeries {
     this.writer.changesOf(this.totals);
   }
 
-  clear(keep: readonly StoredMessage[]): void {
+  clear(keep: readonly KeptMessage[]): void {
     const kept = keep.map(({ id }) => id).sort((left, right) => left - right);
     this.change()?.removed.addAll(rangesAround(kept, this.totals.lastId).within());
     this.totals.count = keep.length;

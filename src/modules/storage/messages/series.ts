@@ -1,4 +1,9 @@
-import type { MessageSeries, ReadLimit, StoredMessage } from '../../broker/ports/message-store.js';
+import type {
+  KeptMessage,
+  MessageSeries,
+  ReadLimit,
+  StoredMessage,
+} from '../../broker/ports/message-store.js';
 import { rangesAround } from './format/id-ranges.js';
 import { seriesKey } from './format/operations.js';
 import type { Journal } from './journal/journal.js';
@@ -70,7 +75,7 @@ export class Series implements MessageSeries {
     if (!this.markIsPending) this.writeMarkLate();
   }
 
-  clear(keep: readonly StoredMessage[]): void {
+  clear(keep: readonly KeptMessage[]): void {
     const kept = keep.toSorted((left, right) => left.id - right.id);
     const dead = rangesAround(
       kept.map(({ id }) => id),

@@ -1,0 +1,117 @@
+import { copyBytes } from '../../../codec/copy-bytes.js';
+import { KIB, MIB } from '../limits.js';
+import { Message } from '../message.js';
+import { Entry } from './entry.js';
+
+const PAGE_BYTES = 64 * KIB;
+const GRAIN_BYTES = 64;
+const MAX_SLOT_BYTES = 4 * KIB;
+/** A smaller arena is not worth moving out of, however little of it is used. */
+const MIN_SPARSE_BYTES = 4 * MIB;
+/** Where each field is in a slot. The message's address, properties and body follow. */
+const AT = { enqueuedAtMs: 0, lane: 8, addressEnd: 10, propertiesEnd: 12, size: 14, message: 16 };
+
+/** Slots of one size. */
+class Page {
+  readonly bytes = Buffer.allocUnsafeSlow(PAGE_BYTES);
+  readonly view = new DataView(this.bytes.buffer, this.bytes.byteOffset, PAGE_BYTES);
+}
+
+/** Entries as bytes, in slots that are used again. Only copies come out, so a freed slot is safe to overwrite. */
+export class EntryArena {
+  usedBytes = 0;
+  private readonly pages: Page[] = [];
+  /** By page, and apart from them, so that freeing a slot reads no memory that has gone cold. */
+  private readonly grainsOfPage: number[] = [];
+  /** Addresses, by the grains of their slot. */
+  private readonly freeSlots: number[][] = Array.from({ length: MAX_SLOT_BYTES / GRAIN_BYTES + 1 }, () => []);
+
+  /** Whether it is small, and has no state beyond what a slot records. */
+  static takes({ message, orderKey, deliveryCount, failedAttempts, suspect }: Entry): boolean {
+    const isFresh = deliveryCount === 0 && failedAttempts === 0 && !suspect;
+    const isSmall = AT.message + message.size <= MAX_SLOT_BYTES && !message.bodyChunks;
+    return isFresh && isSmall && orderKey === undefined;
+  }
+
+  get isSparse(): boolean {
+    return this.pages.length * PAGE_BYTES > Math.max(8 * this.usedBytes, MIN_SPARSE_BYTES);
+  }
+
+  /** Returns its address. */
+  put({ message, enqueuedAtMs, lane }: Entry): number {
+    const { buffer, bodyStart, size } = message;
+    const address = this.allocate(size);
+    const { bytes, view } = this.pages[pageOf(address)]!;
+    const at = offsetOf(address);
+    const start = at + AT.message;
+    const addressEnd = copyBytes(buffer, message.addressStart, message.addressEnd, bytes, start);
+    const propertiesEnd = copyBytes(
+      buffer,
+      message.propertiesStart,
+      message.propertiesEnd,
+      bytes,
+      addressEnd,
+    );
+    copyBytes(buffer, bodyStart, bodyStart + message.bodySize, bytes, propertiesEnd);
+    view.setFloat64(at + AT.enqueuedAtMs, enqueuedAtMs, true);
+    view.setUint16(at + AT.lane, lane, true);
+    view.setUint16(at + AT.addressEnd, addressEnd - start, true);
+    view.setUint16(at + AT.propertiesEnd, propertiesEnd - start, true);
+    view.setUint16(at + AT.size, size, true);
+    return address;
+  }
+
+  read(address: number, id: number): Entry {
+    const { bytes, view } = this.pages[pageOf(address)]!;
+    const at = offsetOf(address);
+    const addressEnd = view.getUint16(at + AT.addressEnd, true);
+    const bodyStart = view.getUint16(at + AT.propertiesEnd, true);
+    const size = view.getUint16(at + AT.size, true);
+    const copy = Buffer.allocUnsafe(size);
+    copyBytes(bytes, at + AT.message, at + AT.message + size, copy, 0);
+    const message = new Message(
+      copy,
+      0,
+      addressEnd,
+      addressEnd,
+      bodyStart,
+      bodyStart,
+      size - bodyStart,
+      undefined,
+    );
+    return new Entry(
+      id,
+      message,
+      view.getFloat64(at + AT.enqueuedAtMs, true),
+      view.getUint16(at + AT.lane, true),
+    );
+  }
+
+  free(address: number): void {
+    const grains = this.grainsOfPage[pageOf(address)]!;
+    this.freeSlots[grains]!.push(address);
+    this.usedBytes -= grains * GRAIN_BYTES;
+  }
+
+  private allocate(messageBytes: number): number {
+    const grains = Math.ceil((AT.message + messageBytes) / GRAIN_BYTES);
+    const slotBytes = grains * GRAIN_BYTES;
+    const free = this.freeSlots[grains]!;
+    if (free.length === 0) {
+      const base = this.pages.length * PAGE_BYTES;
+      this.pages.push(new Page());
+      this.grainsOfPage.push(grains);
+      for (let slot = Math.floor(PAGE_BYTES / slotBytes); slot-- > 0;) free.push(base + slot * slotBytes);
+    }
+    this.usedBytes += slotBytes;
+    return free.pop()!;
+  }
+}
+
+function pageOf(address: number): number {
+  return Math.floor(address / PAGE_BYTES);
+}
+
+function offsetOf(address: number): number {
+  return address & (PAGE_BYTES - 1);
+}

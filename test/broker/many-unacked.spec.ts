@@ -1,0 +1,109 @@
+import { describe, expect, it } from '@jest/globals';
+import type { Message } from 'amqplib';
+import { until } from '../support/until.js';
+import { keyed, range, scene, text, TO_DEAD, transactionalChannel } from './scene.js';
+
+/** Far more than a queue keeps as objects, and enough bytes that a few survivors are packed again. */
+const COUNT = 6000;
+const bodyOf = (index: number) => String(index).padEnd([0, 60, 1000, 3900, 4100, 2500][index % 6]!);
+const describeMessage = ({ content, properties }: Message) => [
+  String(content),
+  properties.messageId,
+  properties.headers?.n,
+];
+const sent = (index: number) => [bodyOf(index), `m${index}`, index];
+
+/** A consumer holds every message of `q`. Every other one is persistent, and a few have an order key. */
+async function holding(queueArguments: object = {}) {
+  const broker = await scene(queueArguments);
+  const consumer = await broker.channel();
+  const { all, consumerTag } = await consumer.collect('q');
+  for (const index of range(COUNT)) {
+    broker.client.publish('', 'q', Buffer.from(bodyOf(index)), {
+      messageId: `m${index}`,
+      persistent: index % 2 === 0,
+      priority: index % 3,
+      headers: { n: index, ...(index % 500 === 0 && keyed(index).headers) },
+    });
+  }
+  await until(() => all.length === COUNT);
+  await consumer.cancel(consumerTag);
+  return {
+    ...broker,
+    consumer,
+    held: all.toSorted((left, right) => Number(text(left)) - Number(text(right))),
+  };
+}
+
+async function drain(
+  { client }: Pick<Awaited<ReturnType<typeof scene>>, 'client'>,
+  count: number,
+  queue = 'q',
+) {
+  const { all } = await client.collect(queue, { noAck: true });
+  await until(() => all.length >= count);
+  return all;
+}
+
+describe('thousands of unacked messages', () => {
+  it('return whole, by priority and in order, when their consumer leaves', async () => {
+    const broker = await holding({ 'x-max-priority': 2 });
+    await broker.consumer.close();
+    const returned = await drain(broker, COUNT);
+    const order = range(COUNT).toSorted((left, right) => (right % 3) - (left % 3));
+    expect(returned.map(describeMessage)).toEqual(order.map(sent));
+    expect(returned.every(({ fields }) => fields.redelivered)).toBe(true);
+  });
+
+  it('leave the stragglers intact when the rest are acked out of order', async () => {
+    const broker = await holding(TO_DEAD);
+    const stays = (index: number) => index % 97 === 0;
+    const scrambled = range(COUNT).map((index) => (index * 2741) % COUNT);
+    for (const index of scrambled) if (!stays(index)) broker.consumer.ack(broker.held[index]!);
+    const stragglers = range(COUNT).filter(stays);
+    await broker.has({ unackedCount: stragglers.length });
+    broker.consumer.nackAll(false);
+    expect((await drain(broker, stragglers.length, 'dead')).map(describeMessage)).toEqual(
+      stragglers.map(sent),
+    );
+  });
+
+  it('survive a purge and a restart, if they are persistent and not acked', async () => {
+    const broker = await holding();
+    for (const message of broker.held.slice(3000, 5000)) broker.consumer.ack(message);
+    await broker.has({ unackedCount: COUNT - 2000 });
+    await broker.client.purgeQueue('q');
+    const client = await broker.reopen();
+    const kept = range(COUNT).filter((index) => index % 2 === 0 && (index < 3000 || index >= 5000));
+    expect((await client.checkQueue('q')).messageCount).toBe(kept.length);
+    expect((await drain({ client }, kept.length)).map(describeMessage)).toEqual(kept.map(sent));
+  });
+
+  it('can be browsed in order', async () => {
+    const { service } = await holding();
+    const browsed = await service.browse('q', { state: 'unsettled', limit: 3000 });
+    expect(browsed.map(({ body }) => String(body))).toEqual(range(3000).map(bodyOf));
+  });
+
+  it('keep their age, and so expire on their return', async () => {
+    const broker = await holding({ ...TO_DEAD, 'x-message-ttl': 60_000 });
+    await broker.advance(60_001);
+    broker.consumer.nackAll(true);
+    await broker.has({ messageCount: COUNT }, 'dead');
+  });
+
+  it('are unacked again after a rollback', async () => {
+    const broker = await scene();
+    const channel = await transactionalChannel(broker.client);
+    const held: Message[] = [];
+    await channel.consume('q', (message) => held.push(message!));
+    for (const index of range(3000)) broker.client.publish('', 'q', Buffer.from(String(index)));
+    await until(() => held.length === 3000);
+    channel.ackAll();
+    await channel.rollback();
+    channel.ack(held[2499]!, true);
+    await channel.commit();
+    await channel.close();
+    expect(await broker.ready()).toEqual(range(3000).slice(2500).map(String));
+  });
+});
