@@ -1,3 +1,4 @@
+import Denque from 'denque';
 import { KIB } from '../broker/limits.js';
 
 const SLAB_BYTES = 128 * KIB;
@@ -11,7 +12,7 @@ const WRITES_PER_TURN = 64;
 export class OutputPool {
   private readonly slabs: Buffer[] = [];
   private readonly small: Buffer[] = [];
-  private readonly line: Array<() => void> = [];
+  private readonly line = new Denque<() => void>();
 
   /** A busy socket gets a slab, unless so many wait that slabs for all would fill memory. */
   take(size: number, busy: boolean): Buffer {
@@ -32,7 +33,8 @@ export class OutputPool {
   }
 
   private serve(): void {
-    const writes = this.line.splice(0, WRITES_PER_TURN);
+    const writes: Array<() => void> = [];
+    while (writes.length < WRITES_PER_TURN && this.line.length > 0) writes.push(this.line.shift()!);
     if (this.line.length > 0) setImmediate(() => this.serve());
     for (const write of writes) write();
   }

@@ -19,7 +19,9 @@ export class Consumers {
   private readonly rotating = new Map<Subscriber, boolean>();
   private levels: Level[] = [];
   /** Each is trying a suspect message, and gets nothing else meanwhile. */
-  private readonly isolated = new Set<Subscriber>();
+  private isolated: Set<Subscriber> | undefined = undefined;
+  /** The only consumer, while it is awake. Most queues have one, and need not look through the levels. */
+  private sole: Subscriber | undefined = undefined;
   private active: Subscriber | undefined = undefined;
   /** It outranks the active one, which gets nothing more, and takes over once that holds nothing. */
   private successor: Subscriber | undefined = undefined;
@@ -37,6 +39,7 @@ export class Consumers {
 
   add(subscriber: Subscriber): void {
     this.rotating.set(subscriber, false);
+    this.sole = undefined;
     if (!this.succession) return;
     this.active ??= subscriber;
     if (this.outranks(subscriber, this.successor ?? this.active)) this.successor = subscriber;
@@ -49,33 +52,36 @@ export class Consumers {
       this.levels = this.levels.filter((level) => level.awake.length > 0);
     }
     if (!this.rotating.delete(subscriber)) return false;
+    this.sole = undefined;
     if (this.active === subscriber || this.successor === subscriber) this.elect();
     return true;
   }
 
   wake(subscriber: Subscriber): void {
+    if (subscriber === this.sole) return;
     if (this.successor && !this.succession!.holdsMessages(this.active!)) this.activate(this.successor);
     if (this.rotating.get(subscriber) !== false) return;
     if (this.succession && subscriber !== this.active) return;
     this.rotating.set(subscriber, true);
     this.level(subscriber).awake.push(subscriber);
+    if (this.rotating.size === 1) this.sole = subscriber;
   }
 
   isolate(subscriber: Subscriber): void {
-    this.isolated.add(subscriber);
+    (this.isolated ??= new Set()).add(subscriber);
     subscriber.setTryingSuspect(true);
   }
 
   /** Says whether it was isolated. */
   endIsolation(subscriber: Subscriber): boolean {
-    if (!this.isolated.delete(subscriber)) return false;
+    if (!this.isolated?.delete(subscriber)) return false;
     subscriber.setTryingSuspect(false);
     return true;
   }
 
   /** Ends every consumer, because the queue is gone. */
   close(): void {
-    for (const subscriber of this.isolated) this.endIsolation(subscriber);
+    for (const subscriber of this.isolated ?? []) this.endIsolation(subscriber);
     for (const subscriber of this.rotating.keys()) {
       this.remove(subscriber);
       subscriber.cancelled();
@@ -84,10 +90,12 @@ export class Consumers {
 
   /** Who is next, without using up the turn. */
   peek(): Subscriber | undefined {
+    if (this.sole && this.hasRoom(this.sole)) return this.sole;
     for (const { awake } of this.levels) {
       for (let subscriber; (subscriber = awake.peekFront()); awake.shift()) {
         if (this.hasRoom(subscriber)) return subscriber;
         this.rotating.set(subscriber, false);
+        this.sole = undefined;
       }
     }
     return undefined;
@@ -101,7 +109,7 @@ export class Consumers {
   }
 
   endTurn(subscriber: Subscriber): void {
-    if (this.rotating.size === 1) return;
+    if (this.sole) return;
     const { awake } = this.level(subscriber);
     if (awake.peekFront() === subscriber) awake.push(awake.shift()!);
   }
@@ -126,7 +134,7 @@ export class Consumers {
 
   private hasRoom(subscriber: Subscriber): boolean {
     if (this.succession && (this.successor || subscriber !== this.active)) return false;
-    return subscriber.ready() && (this.isolated.size === 0 || !this.isolated.has(subscriber));
+    return subscriber.ready() && !this.isolated?.has(subscriber);
   }
 
   private level({ options: { priority } }: Subscriber): Level {

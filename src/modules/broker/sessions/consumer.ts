@@ -43,6 +43,9 @@ export class Consumer implements Subscriber, Subscription {
   readonly timeoutMs: number | undefined;
   unsettledCount = 0;
   unsettledBytes = 0;
+  /** Copied from the request, since V8 gives an object that was made by spreading a shape of its own. */
+  private readonly noAck: boolean;
+  private readonly ownPrefetch: number;
   private sink: ConsumerSink | undefined = undefined;
   private orphaned = false;
 
@@ -64,11 +67,13 @@ export class Consumer implements Subscriber, Subscription {
     this.timeoutMs = checkField(args['x-consumer-timeout'], integer(1), subject('x-consumer-timeout'));
     this.options = { noAck, exclusive, priority, retryDelaysMs };
     this.handle = queue.handle;
+    this.noAck = noAck;
+    this.ownPrefetch = request.prefetch;
   }
 
   get prefetch(): number {
-    if (this.options.noAck) return 0;
-    const [own, shared] = [this.request.prefetch, this.deliveries.sharedPrefetch];
+    if (this.noAck) return 0;
+    const [own, shared] = [this.ownPrefetch, this.deliveries.sharedPrefetch];
     return own && shared ? Math.min(own, shared) : own || shared;
   }
 
@@ -95,7 +100,7 @@ export class Consumer implements Subscriber, Subscription {
 
   ready(): boolean {
     if (!this.sink || !this.deliveries.flowing) return false;
-    const { noAck, prefetch } = this.request;
+    const { noAck, ownPrefetch: prefetch } = this;
     return noAck || ((prefetch === 0 || this.unsettledCount < prefetch) && this.deliveries.hasRoomFor(this));
   }
 
@@ -109,7 +114,7 @@ export class Consumer implements Subscriber, Subscription {
 
   deliver(id: number, message: Message, redelivered: boolean, sequence: number = id): void {
     const { deliveries } = this;
-    const tag = this.options.noAck
+    const tag = this.noAck
       ? deliveries.nextTag()
       : deliveries.track(this.queue, this.handle, id, message, this);
     this.sink!.deliver(tag, message, redelivered, sequence);

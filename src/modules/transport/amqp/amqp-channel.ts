@@ -70,7 +70,7 @@ export class AmqpChannel implements ChannelState, SessionPeer {
   }
 
   get writable(): boolean {
-    return this.host.wire.output.writable;
+    return this.writer.output.writable;
   }
 
   describe(): { confirming: boolean; prefetch: number; unconfirmed: number } {

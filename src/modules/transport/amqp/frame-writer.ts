@@ -20,7 +20,7 @@ const DELIVER = methodId('basic.deliver');
 export class FrameWriter {
   maxFrameBytes = MAX_FRAME_BYTES;
 
-  constructor(private readonly output: SocketOutput) {}
+  constructor(readonly output: SocketOutput) {}
 
   method<Name extends MethodName>(channel: number, name: Name, args: Arguments<Name>): void {
     const payload = encodeMethod(name, args);
