@@ -5,6 +5,7 @@ import {
   Controller,
   createParamDecorator,
   type ExecutionContext,
+  HttpException,
   Inject,
   Injectable,
   ParseIntPipe,
@@ -133,6 +134,21 @@ describe('a handler that throws', () => {
       '{ code: 7 }',
       '[Object: null prototype] {}',
       'é'.repeat(4096),
+    ]);
+  });
+
+  test('an HttpException with no response is dead-lettered, or told to the caller', async () => {
+    const errors = [new HttpException(undefined as never, 502), new HttpException(null as never, 502)];
+    const { broker, mq } = await consuming({ retry: { delaysMs: [] } }, (index) => {
+      throw errors[index as number];
+    });
+    for (const index of errors.keys()) {
+      await mq.publish('jobs', index);
+      await expect(mq.request('jobs', index, { timeoutMs: 5_000 })).rejects.toThrow('Internal server error');
+    }
+    expect((await deadLetters(broker)).map(([, reason]) => reason)).toEqual([
+      'Http Exception',
+      'Http Exception',
     ]);
   });
 

@@ -27,7 +27,8 @@ export function isFinal({ error, invalid }: Failure): boolean {
 
 /** For the log and the `x-error` header. */
 export function reasonOf({ error }: Failure): string {
-  const findings = error instanceof HttpException && (error.getResponse() as { message?: unknown }).message;
+  const response = error instanceof HttpException ? error.getResponse() : undefined;
+  const { message: findings } = Object(response) as { message?: unknown };
   const reason = Array.isArray(findings) ? findings.map(messageOf).join('; ') : messageOf(error);
   return reason.slice(0, MAX_REASON_CHARS);
 }
