@@ -27,6 +27,7 @@ import {
   MqContext,
   MqReject,
   MqRetry,
+  MqTransport,
 } from '../../libs/mq-client/src/index.js';
 import type { TestBroker } from '../../src/testing/index.js';
 import { openChannel } from '../support/broker.js';
@@ -387,6 +388,22 @@ describe('ack modes', () => {
     await broker.idle();
     expect(running).toBe(11);
   });
+});
+
+test("a processing hook's error fails the message, and frees its handler", async () => {
+  const events: string[] = [];
+  const { app, broker, mq } = await consuming({ retry: { delaysMs: [] } }, () => events.push('handled'));
+  const transport = app.get(MqTransport);
+  transport.setOnProcessingEndHook(() => void events.push('ended'));
+  for (const hook of [explode, async () => explode()]) {
+    transport.setOnProcessingStartHook(hook as () => void);
+    await mq.publish('jobs', 1);
+    await broker.idle();
+  }
+  transport.setOnProcessingStartHook((_transport, _context, done) => void setImmediate(() => void done()));
+  await mq.publish('jobs', 2);
+  expect(await deadLetters(broker)).toEqual(Array(2).fill(['1', 'boom', 1]));
+  expect(events).toEqual(['handled', 'ended']);
 });
 
 test("a plain client's message is JSON with or without a content type, and else text or bytes", async () => {

@@ -115,7 +115,11 @@ export class MqTransport extends Server<TransportEvents, MqStatus> implements Cu
     const { transportId, onProcessingEndHook: endHook } = this;
     const run = endHook ? () => work().finally(() => endHook(transportId, context as never)) : work;
     return new Promise((resolve, reject) => {
-      this.onProcessingStartHook(transportId, context as never, () => run().then(resolve, reject));
+      let started = false;
+      const start = (): Promise<void> => ((started = true), run().then(resolve, reject));
+      const hooked: unknown = this.onProcessingStartHook(transportId, context as never, start);
+      // An async hook may fail before it starts the handler, which then never runs.
+      if (!started) Promise.resolve(hooked).catch((error: unknown) => started || reject(error));
     });
   }
 }
