@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { context, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
-import { W3CTraceContextPropagator } from '@opentelemetry/core';
+import { CompositePropagator, W3CBaggagePropagator, W3CTraceContextPropagator } from '@opentelemetry/core';
 import {
   BasicTracerProvider,
   InMemorySpanExporter,
@@ -53,6 +53,34 @@ test('a trace runs from the publisher to the handler', async () => {
   expect((await broker.messages('jobs.dlq'))[0].headers.traceparent).toBe(
     `00-${traceId}-${send.spanContext().spanId}-01`,
   );
+});
+
+test('trace headers are read from bytes too, and one of any other type is ignored', async () => {
+  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+  const propagators = [new W3CTraceContextPropagator(), new W3CBaggagePropagator()];
+  propagation.setGlobalPropagator(new CompositePropagator({ propagators }));
+  onCleanup(() => [context, propagation].forEach((api) => api.disable()));
+  const seen: unknown[] = [];
+  const jobs = consumerOf('jobs', {}, () =>
+    seen.push([
+      trace.getActiveSpan()?.spanContext().traceId,
+      propagation.getActiveBaggage()?.getEntry('user')?.value,
+    ]),
+  );
+  const broker = await testBroker();
+  const { mq } = await startApp({ url: broker.url }, { controllers: [jobs] });
+  const traceId = 'a'.repeat(32);
+  const traceparent = Buffer.from(`00-${traceId}-${'b'.repeat(16)}-01`);
+  await mq.publish('jobs', 1, { headers: { traceparent, baggage: Buffer.from('user=ada') } });
+  await broker.idle();
+  propagation.disable();
+  propagation.setGlobalPropagator(new W3CBaggagePropagator());
+  await mq.publish('jobs', 2, { headers: { baggage: [null] } });
+  await broker.idle();
+  expect(seen).toEqual([
+    [traceId, 'ada'],
+    [undefined, undefined],
+  ]);
 });
 
 test('Terminus reports a queue that is not being consumed', async () => {

@@ -3,6 +3,15 @@ import type { Delivery } from './consuming/delivery.js';
 import type { Outgoing } from './publishing/outgoing.js';
 import { messageOf } from './text.js';
 
+/** Some clients send text as bytes, and a propagator may throw on anything but text. */
+const AS_TEXT: OpenTelemetry.TextMapGetter<Record<string, unknown>> = {
+  keys: (headers) => Object.keys(headers),
+  get(headers, name) {
+    const value = headers[name];
+    return typeof value === 'string' || Buffer.isBuffer(value) ? value.toString() : undefined;
+  },
+};
+
 /** Spans by OpenTelemetry's messaging conventions, if the app has its API installed. */
 export class Tracing {
   private readonly tracer: OpenTelemetry.Tracer | undefined;
@@ -38,7 +47,9 @@ export class Tracing {
   process(queue: string, deliveries: readonly Delivery[], work: () => Promise<void>): Promise<void> {
     const { api, tracer } = this;
     if (!api || !tracer) return work();
-    const origins = deliveries.map(({ headers }) => api.propagation.extract(api.ROOT_CONTEXT, headers));
+    const origins = deliveries.map(({ headers }) =>
+      api.propagation.extract(api.ROOT_CONTEXT, headers, AS_TEXT),
+    );
     const only = deliveries.length === 1 ? deliveries[0] : undefined;
     const parent = only ? origins[0]! : api.ROOT_CONTEXT;
     const attributes = attributesOf('process', queue, only?.routingKey, only?.messageId);
