@@ -131,6 +131,29 @@ describe('from @MqPublish to @MqConsumer', () => {
       expect(other).not.toBe(first);
     },
   );
+
+  test('with two outputs, the input is kept until both are confirmed, and their ids differ', async () => {
+    @Controller()
+    class Step {
+      @MqPublish('second')
+      @MqPublish('first')
+      @MqConsumer('in', { ack: 'manual', retry: { delaysMs: [60_000] } })
+      async copy(@Payload() value: number, @Ctx() context: MqContext) {
+        context.ack();
+        return value;
+      }
+    }
+    const broker = await testBroker();
+    const { mq } = await startApp({ url: broker.url, queues: { first: {} } }, { controllers: [Step] });
+    await mq.publish('in', 1);
+    await broker.idle();
+    expect((await broker.service.checkQueue('in')).retryingCount).toBe(1);
+    await broker.service.declareQueue('second');
+    await broker.advance(60_000);
+    await broker.idle();
+    const [[first], [second]] = [await broker.messages('first'), await broker.messages('second')];
+    expect(second.properties.messageId).not.toBe(first.properties.messageId);
+  });
 });
 
 describe('beside an HTTP app', () => {

@@ -27,7 +27,8 @@ export class Delivery {
   settled = false;
   /** A caller waits, and has had no answer yet. */
   awaitsReply: boolean;
-  private heldAck: 'open' | 'wanted' | undefined;
+  private holds = 0;
+  private ackIsWanted = false;
   private controller: AbortController | undefined;
 
   constructor(
@@ -57,8 +58,8 @@ export class Delivery {
   }
 
   ack(): void {
-    if (this.heldAck) this.heldAck = 'wanted';
-    if (this.heldAck || this.settled) return;
+    if (this.holds > 0) this.ackIsWanted = true;
+    if (this.holds > 0 || this.settled) return;
     this.settled = true;
     this.source.ack(this);
   }
@@ -71,14 +72,14 @@ export class Delivery {
     this.settled = true;
   }
 
-  /** Keeps an ack back until `releaseAck`, while the handler's output is not confirmed. */
+  /** Keeps an ack back until as many calls of `releaseAck`, while an output of the handler is not confirmed. */
   holdAck(): void {
-    this.heldAck ??= 'open';
+    this.holds++;
   }
 
   releaseAck(outputIsSafe: boolean): void {
-    const wanted = this.heldAck === 'wanted';
-    this.heldAck = undefined;
-    if (wanted && outputIsSafe) this.ack();
+    this.holds--;
+    this.ackIsWanted &&= outputIsSafe;
+    if (this.ackIsWanted) this.ack();
   }
 }

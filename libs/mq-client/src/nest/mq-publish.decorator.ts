@@ -31,6 +31,9 @@ export function MqPublish<Result = any>(target: string | PublishSpec<Result>): A
   return (prototype, method, descriptor) => {
     const original = descriptor.value!;
     const name = `${prototype.constructor.name}.${String(method)}`;
+    // Two outputs of one method may meet in a queue, where one must not pass for a repeat of the other.
+    const earlier = (Reflect.getOwnMetadata(PUBLISHES, prototype, method) ?? 0) as number;
+    const output = earlier === 0 ? name : `${name}#${earlier}`;
 
     async function publishing(this: { [CLIENT]?: MqClient } | undefined, ...args: never[]): Promise<unknown> {
       const client = this?.[CLIENT];
@@ -51,7 +54,7 @@ export function MqPublish<Result = any>(target: string | PublishSpec<Result>): A
             Record<string, unknown>;
           for (const [option, compute] of computed)
             options[option] = (compute as (result: unknown) => unknown)(result);
-          options.messageId ??= input && deriveId(input, name);
+          options.messageId ??= input && deriveId(input, output);
           await client.publish(options, result, options);
         }
         confirmed = true;
@@ -64,7 +67,7 @@ export function MqPublish<Result = any>(target: string | PublishSpec<Result>): A
     impersonate(publishing, original);
     descriptor.value = publishing as AsyncMethod as typeof original;
     Inject(MqClient)(prototype, CLIENT);
-    Reflect.defineMetadata(PUBLISHES, true, prototype, method);
+    Reflect.defineMetadata(PUBLISHES, earlier + 1, prototype, method);
   };
 }
 
