@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import { type MqContext, MqHealthIndicator, MqModule, MqTransport } from '../../libs/mq-client/src/index.js';
 import { startBroker } from '../support/broker.js';
 import { onCleanup } from '../support/cleanup.js';
@@ -215,6 +215,26 @@ describe('app.close() with enableGracefulShutdown', () => {
     expect([signal?.aborted, process.listenerCount('SIGTERM')]).toEqual([true, listeners]);
     expect(logs).toEqual([expect.stringContaining('still run after 50 ms')]);
     expect(await broker.messages('jobs')).toHaveLength(1);
+  });
+
+  test('waits out the deadline once for a publish that is stuck', async () => {
+    const relay = await relayTo((await testBroker()).url);
+    relay.down();
+    const shutdownTimeoutMs = 77;
+    const { app, mq } = await createApp({ url: relay.url, publishTimeoutMs: Infinity, shutdownTimeoutMs });
+    await app.init();
+    MqModule.enableGracefulShutdown(app);
+    const stuck = failureOf(mq.publish('jobs', 1));
+    let deadlinesPassed = 0;
+    const start = globalThis.setTimeout;
+    const counting = (run: (value: unknown) => void, delayMs: number, ...rest: unknown[]) =>
+      start(() => {
+        if (delayMs === shutdownTimeoutMs) deadlinesPassed++;
+        run(...(rest as [unknown]));
+      }, delayMs);
+    const timers = jest.spyOn(globalThis, 'setTimeout').mockImplementation(counting as never);
+    await app.close().finally(() => timers.mockRestore());
+    expect([deadlinesPassed, (await stuck).outcome]).toEqual([1, 'not-sent']);
   });
 
   test('waits for publishes that nobody awaited', async () => {

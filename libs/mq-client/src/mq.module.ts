@@ -79,6 +79,7 @@ export class MqModule
 
   private async flush(): Promise<void> {
     const { settings, publisher } = this.runtime;
-    await within(settings.shutdownTimeoutMs, Promise.all([this.puller.flush(), publisher.flush()]));
+    const flushing = Promise.all([this.puller.flush(), publisher.flush()]);
+    if (!(await within(settings.shutdownTimeoutMs, flushing))) publisher.markOverdue();
   }
 }

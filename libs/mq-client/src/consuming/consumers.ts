@@ -56,6 +56,7 @@ export class Consumers {
     const { settings, publisher, log } = this.runtime;
     const draining = Promise.all(this.all.map((consumer) => consumer.drain())).then(() => publisher.flush());
     if (!(await within(settings.shutdownTimeoutMs, draining))) {
+      publisher.markOverdue();
       log.warn(
         `Handlers or publishes still run after ${settings.shutdownTimeoutMs} ms; shutting down without them`,
       );

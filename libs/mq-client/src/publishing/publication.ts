@@ -10,6 +10,8 @@ export class Publication {
   returned = false;
   /** It was in flight when the broker closed the channel. Sending it alone tells whether it was why. */
   suspect = false;
+  /** Shutdown has waited for it as long as it may. */
+  overdue = false;
   private readonly timer: NodeJS.Timeout;
   private resolve!: () => void;
   private reject!: (error: Error) => void;

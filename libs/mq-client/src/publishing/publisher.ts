@@ -64,9 +64,15 @@ export class Publisher {
     return publication.confirmed;
   }
 
-  /** Resolves when every publish made so far is settled. */
+  /** Resolves when every publish made so far is settled, or overdue. */
   async flush(): Promise<void> {
-    await Promise.allSettled([...this.inFlight, ...this.waiting].map(({ confirmed }) => confirmed));
+    const awaited = [...this.inFlight, ...this.waiting].filter(({ overdue }) => !overdue);
+    await Promise.allSettled(awaited.map(({ confirmed }) => confirmed));
+  }
+
+  /** Shutdown has several steps, and a later one must not wait for these publishes all over again. */
+  markOverdue(): void {
+    for (const publication of [...this.inFlight, ...this.waiting]) publication.overdue = true;
   }
 
   private overflow({ body }: Outgoing): string | undefined {
