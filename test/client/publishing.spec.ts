@@ -5,6 +5,7 @@ import { Payload, RpcException } from '@nestjs/microservices';
 import {
   MqConsumer,
   MqPublishError,
+  type MqPublishOptions,
   MqRemoteError,
   type MqSerializer,
 } from '../../libs/mq-client/src/index.js';
@@ -110,6 +111,46 @@ describe('publish', () => {
       cases.length,
     ]);
     expect(await failureOf(mq.publish({ exchange: 'inner' }, 1))).toMatchObject({ outcome: 'refused' });
+  });
+
+  test('of two with one id and address, the one that no queue took is refused', async () => {
+    const broker = await testBroker();
+    const controllers = [consumerOf('paid', { exchange: 'shop', tags: ['paid'] })];
+    const { mq } = await startApp({ url: broker.url }, { controllers });
+    const publish = (options: MqPublishOptions) =>
+      mq.publish({ exchange: 'shop' }, 1, { messageId: 'order 1', ...options });
+    for (const first of [{ tag: 'paid' }, { tag: 'lost', allowUnrouted: true }]) {
+      const outcomes = await Promise.allSettled([publish(first), publish({ tag: 'lost' })]);
+      expect(outcomes.map(({ status }) => status)).toEqual(['fulfilled', 'rejected']);
+    }
+  });
+
+  test('one that makes the broker close the connection rejects, and no other does', async () => {
+    const broker = await testBroker();
+    const { mq } = await startApp({ url: `${broker.url}?frameMax=8192`, queues, publishTimeoutMs: 5_000 });
+    const good = (index: number) => mq.publish('jobs', index, { dedupId: index });
+    const bad = () => failureOf(mq.publish('jobs', 0, { headers: { large: 'x'.repeat(9_000) } }));
+    const [, error] = await Promise.all([good(1), bad(), good(2)]);
+    expect(error.message).toMatch(/^Cannot publish to queue "jobs": Connection closed: 501/);
+    expect((await broker.messages('jobs')).map(({ payload }) => payload)).toEqual([1, 2]);
+  });
+
+  test('arguments that cannot be encoded fail the publishes that need them, and no other', async () => {
+    const broker = await testBroker();
+    const odd = { arguments: { 'x-max-length': 10n } };
+    const options = { queues: { ...queues, odd }, exchanges: { odd }, publishTimeoutMs: 5_000 };
+    const { mq } = await startApp({ url: broker.url, ...options });
+    const [queue, exchange] = await Promise.all([
+      failureOf(mq.publish('odd', 1)),
+      failureOf(mq.publish({ exchange: 'odd' }, 1)),
+      mq.publish('jobs', 1),
+    ]);
+    expect([queue, exchange]).toMatchObject(
+      ['queues', 'exchanges'].map((option) => ({
+        outcome: 'not-sent',
+        message: expect.stringMatching(`bigint.*"${option}"`),
+      })),
+    );
   });
 
   test('an exchange that was deleted is declared again', async () => {

@@ -10,6 +10,7 @@ const HANDSHAKE_TIMEOUT_MS = 5_000;
 const CLOSE_TIMEOUT_MS = 2_000;
 const HEARTBEAT_SECONDS = 15;
 const RABBITMQ_MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
+const UNREADABLE_FRAME_CODES = new Set<number | undefined>([501, 502]);
 
 interface ServerProperties {
   capabilities?: Record<string, unknown>;
@@ -34,6 +35,8 @@ export class Session {
   /** Resolves with the cause when the connection ends. */
   readonly ended: Promise<unknown>;
   open = true;
+  /** Set, before its channels close, if the broker ends the connection over a frame that it cannot read. */
+  frameRefusal: Error | undefined;
   private readonly socket: Socket;
   private readonly output: Output;
   private sideChannel: Channel | undefined;
@@ -51,7 +54,10 @@ export class Session {
     this.nodes = Array.isArray(nodes) ? nodes.map(String) : [];
     this.socket = (model.connection as unknown as { stream: Socket }).stream;
     this.output = new Output(this.socket);
-    model.on('error', () => (this.open = false));
+    model.on('error', (error) => {
+      this.open = false;
+      if (UNREADABLE_FRAME_CODES.has(refusalCode(error))) this.frameRefusal = error;
+    });
     this.ended = new Promise((resolve) =>
       model.on('close', (cause) => {
         this.open = false;
@@ -96,7 +102,14 @@ export class Session {
   declare<Result>(work: (channel: Channel) => Promise<Result>): Promise<Result> {
     const result = this.sideWork.then(async () => {
       this.sideChannel ??= (await this.channel()).on('close', () => (this.sideChannel = undefined));
-      return work(this.sideChannel);
+      try {
+        return await work(this.sideChannel);
+      } catch (error) {
+        // After a request that it could not encode, amqplib waits for the answer for ever.
+        if (this.sideChannel) await within(CLOSE_TIMEOUT_MS, this.sideChannel.close());
+        this.sideChannel = undefined;
+        throw error;
+      }
     });
     this.sideWork = result.catch(() => undefined);
     return result;

@@ -146,13 +146,11 @@ export class Publisher {
       );
       (exchange ? outlet.declaredExchanges : outlet.declaredQueues).add(exchange || routingKey);
     } catch (error) {
-      if (refusalCode(error) === undefined) throw error;
-      const option = exchange ? 'exchanges' : 'queues';
-      this.fail(
-        publication,
-        'refused',
-        `${messageOf(error)}. Describe it in MqModule's "${option}" as it exists.`,
-      );
+      const isRefusal = refusalCode(error) !== undefined;
+      if (!isRefusal && !outlet.session.open) throw error;
+      const option = `MqModule's "${exchange ? 'exchanges' : 'queues'}"`;
+      const hint = isRefusal ? `Describe it in ${option} as it exists.` : `Check its entry in ${option}.`;
+      this.fail(publication, isRefusal ? 'refused' : 'not-sent', `${messageOf(error)}. ${hint}`);
     }
   }
 
@@ -187,15 +185,21 @@ export class Publisher {
     outlet.carriesSuspect = publication.suspect;
   }
 
-  /** A return precedes its confirm, and carries no sequence number. */
-  private markReturned({ fields, properties }: Message): void {
+  /** A return precedes its confirm, and carries no sequence number. Users may give two messages one id. */
+  private markReturned(returned: Message): void {
+    const { fields, properties } = returned;
+    let likeliest: Publication | undefined;
     for (const publication of this.inFlight) {
       const { message } = publication;
       if (publication.returned || message.properties.messageId !== properties.messageId) continue;
       if (message.exchange !== fields.exchange || message.routingKey !== fields.routingKey) continue;
-      publication.returned = true;
-      return;
+      if (!message.properties.mandatory) continue;
+      likeliest ??= publication;
+      if (!hasSameContent(message, returned)) continue;
+      likeliest = publication;
+      break;
     }
+    if (likeliest) likeliest.returned = true;
   }
 
   private answered(outlet: Outlet, publication: Publication, nack: unknown): void {
@@ -215,15 +219,18 @@ export class Publisher {
     this.pump();
   }
 
-  private loseOutlet(outlet: Outlet, refusal: Error | undefined): void {
+  private loseOutlet(outlet: Outlet, channelRefusal: Error | undefined): void {
+    const refusal = channelRefusal ?? outlet.session.frameRefusal;
     this.outlet = undefined;
     for (const publication of this.inFlight) {
+      // When the whole connection ends, the cause may have been on another channel.
+      publication.inDoubt ||= !channelRefusal;
       if (refusal && (outlet.carriesSuspect || (!this.role.resends && outlet.unansweredMessages === 1))) {
         this.fail(publication, 'refused', refusal.message);
         continue;
       }
       // One that was alone in flight is what the broker refused, so it has not arrived.
-      publication.inDoubt ||= !refusal || outlet.unansweredMessages > 1;
+      publication.inDoubt ||= outlet.unansweredMessages > 1;
       publication.suspect = refusal !== undefined;
       if (!this.role.resends)
         this.fail(publication, 'unknown', refusal?.message ?? 'the connection was lost');
@@ -258,6 +265,14 @@ export class Publisher {
 const NO_QUEUE = `there is no such queue. Check the name, start its consumer first, or list it in MqModule's "queues".`;
 const NO_BINDING =
   'no queue is bound to take it. Check the routing key, start its consumer first, or set allowUnrouted.';
+
+/** Of the headers, only plain values are sure to come back as they were sent. */
+function hasSameContent({ body, properties: { headers } }: Outgoing, returned: Message): boolean {
+  const theirs: Record<string, unknown> = returned.properties.headers ?? {};
+  const isAlike = (name: string): boolean =>
+    headers[name] === theirs[name] || (typeof headers[name] === 'object' && name in theirs);
+  return body.equals(returned.content) && Object.keys({ ...headers, ...theirs }).every(isAlike);
+}
 
 function hasRoom({ unansweredMessages, unansweredBytes, carriesSuspect }: Outlet): boolean {
   return !carriesSuspect && unansweredMessages < WINDOW_MESSAGES && unansweredBytes < WINDOW_BYTES;
