@@ -22,7 +22,7 @@ describe('publish', () => {
     const { messageId } = await mq.publish(
       'jobs',
       { a: 1 },
-      { tag: 't', headers: { own: 1, at: new Date(5_000) } },
+      { tag: 't', headers: { own: 1, at: new Date(5_000), log: [{ at: new Date(6_000) }] } },
     );
     await mq.publish({ queue: 'jobs' }, Buffer.from([0, 255]), { priority: 3 });
     await broker.restart();
@@ -36,7 +36,12 @@ describe('publish', () => {
       payload: { a: 1 },
       properties: { messageId, contentType: 'application/json' },
     });
-    expect(json.headers).toEqual({ 'x-tag': 't', own: 1, at: new Date(5_000) });
+    expect(json.headers).toEqual({
+      'x-tag': 't',
+      own: 1,
+      at: new Date(5_000),
+      log: [{ at: new Date(6_000) }],
+    });
   });
 
   test('delays, expires and deduplicates, but not by headers copied from another message', async () => {

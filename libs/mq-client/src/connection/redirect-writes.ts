@@ -20,6 +20,8 @@ export function redirectWrites(opened: Channel, output: Output): void {
   const sendMethod = channel.sendImmediately.bind(channel);
   const sendMessage = channel.sendMessage.bind(channel);
   channel.connection.channels[channel.ch]!.buffer.write = (frames) => output.write(frames);
+  // Its number is free again, and the next `channel.open` must not overtake its last frames.
+  opened.once('close', () => output.flush());
   channel.sendImmediately = (method, fields) =>
     method === BASIC_ACK
       ? encoder.ack(fields.deliveryTag as number, fields.multiple as boolean)

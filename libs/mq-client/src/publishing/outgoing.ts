@@ -30,11 +30,7 @@ export function describeTarget({ exchange, routingKey }: Pick<Outgoing, 'exchang
 
 export function withoutSpentHeaders(headers: Record<string, unknown> | undefined): Record<string, unknown> {
   if (!headers) return {};
-  return Object.fromEntries(
-    Object.entries(headers)
-      .filter(([name]) => !SPENT_HEADER.test(name))
-      .map(([name, value]) => [name, isDate(value) ? asTimestamp(value) : value]),
-  );
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !SPENT_HEADER.test(name)));
 }
 
 /** Throws `MqPublishError` for whatever the broker would answer by closing the channel. */
@@ -87,6 +83,7 @@ function addressOf(target: MqTarget): { exchange: string; routingKey: string } {
 function headersOf(options: MqPublishOptions): Record<string, unknown> {
   const { delayMs, deliverAt, orderKey, dedupId, tag, key } = options;
   const headers = withoutSpentHeaders(options.headers);
+  for (const name in headers) headers[name] = withTimestamps(headers[name]);
   if (delayMs !== undefined && deliverAt !== undefined)
     throw new Error('give delayMs or deliverAt, not both');
   if (delayMs !== undefined) headers['x-deliver-after'] = checkDuration('delayMs', delayMs, 0, MAX_DELAY_MS);
@@ -105,6 +102,9 @@ function label(name: string, value: string | number): string {
 }
 
 /** amqplib would write a `Date` as an empty table. */
-function asTimestamp(date: Date): object {
-  return { '!': 'timestamp', value: Math.floor(date.getTime() / 1000) };
+function withTimestamps(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null || Buffer.isBuffer(value)) return value;
+  if (isDate(value)) return { '!': 'timestamp', value: Math.floor(value.getTime() / 1000) };
+  if (Array.isArray(value)) return value.map(withTimestamps);
+  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, withTimestamps(inner)]));
 }
