@@ -20,8 +20,12 @@ describe('TopicRouter', () => {
     const property = fc.property(bindings, fc.array(dotted('a', 'b', '', '*', '#')), (all, keys) => {
       const router = new TopicRouter();
       const routes = all.map(({ pattern }) => route(pattern));
-      for (const each of routes) router.add(each);
-      for (const each of routes.filter((_, index) => all[index]!.removed)) router.remove(each);
+      const half = Math.ceil(routes.length / 2);
+      // In two rounds, so that the second takes over nodes and words that the first gave up.
+      for (const round of [routes.slice(0, half), routes.slice(half)]) {
+        for (const each of round) router.add(each);
+        for (const each of round) if (all[routes.indexOf(each)]!.removed) router.remove(each);
+      }
       for (const key of keys) {
         const found = new Set(router.match(key));
         expect(routes.map((each) => found.has(each))).toEqual(

@@ -1,28 +1,15 @@
+import { NO_ROW, SlidingMap } from '../sliding-map.js';
 import type { Route, Router } from './router.js';
+import { Vocabulary } from './vocabulary.js';
 
-/** A word of a pattern. Most have few children and no routes, so both are made on demand. */
-class Word<Bound> {
-  literals: Map<string, Word<Bound>> | undefined = undefined;
-  star: Word<Bound> | undefined = undefined;
-  hash: Word<Bound> | undefined = undefined;
-  routes: Set<Bound> | undefined = undefined;
-  /** The number of patterns that pass through it. */
-  uses = 0;
-  /** For a `#`: in which match it was last expanded, and from which word of the key. */
-  expandedIn = 0;
-  expandedFrom = 0;
+/** A node's columns: its `*` and `#` children, how many others it has, and how many patterns pass through it. */
+const [STAR, HASH, LITERALS, USES] = [0, 1, 2, 3];
+const ROOT = 0;
+/** Above the size that a `Map`, and so the vocabulary, can reach. */
+const WORD_NUMBERS = 2 ** 25;
 
-  child(word: string): Word<Bound> | undefined {
-    return word === '*' ? this.star : word === '#' ? this.hash : this.literals?.get(word);
-  }
-
-  setChild(word: string, child: Word<Bound> | undefined): void {
-    if (word === '*') this.star = child;
-    else if (word === '#') this.hash = child;
-    else if (child) (this.literals ??= new Map()).set(word, child);
-    else this.literals?.delete(word);
-  }
-}
+/** A routing key's words by their numbers. One that no literal can match has none. */
+type Words = ReadonlyArray<number | undefined>;
 
 /** The empty key has no words, though "." has two empty ones. */
 function wordsOf(key: string): string[] {
@@ -36,53 +23,109 @@ function wordsOf(key: string): string[] {
   return words;
 }
 
-/** A trie of patterns. A match visits each pair of trie word and key word once, however many `#` there are. */
+/** One number for each pair, whose low bits depend on both. */
+function edgeKey(parent: number, word: number): number {
+  return (parent + 1) * WORD_NUMBERS + ((word + Math.imul(parent, 0x9e3779b1)) & (WORD_NUMBERS - 1));
+}
+
+/**
+ * A trie of patterns. Its nodes are rows of one table, since objects with a `Map` each would cost a large
+ * exchange a cache miss at every step. A match visits each pair of node and word once, however many `#` there are.
+ */
 export class TopicRouter<Bound extends Route> implements Router<Bound> {
-  private readonly root = new Word<Bound>();
-  private matches = 0;
+  private readonly nodes = new SlidingMap<Bound | Set<Bound> | null>(4);
+  private readonly vocabulary = new Vocabulary();
+  /** During a match: the first word from which each `#` below another `#` has been expanded. */
+  private expandedFrom: Map<number, number> | undefined = undefined;
+
+  constructor() {
+    this.addNode(ROOT);
+  }
 
   add(route: Bound): void {
-    let node = this.root;
+    const { nodes } = this;
+    let node = ROOT;
     for (const word of wordsOf(route.routingKey)) {
-      if (!node.child(word)) node.setChild(word, new Word());
-      node = node.child(word)!;
-      node.uses++;
+      const key = edgeKey(node, this.vocabulary.acquire(word));
+      if (nodes.find(key) === NO_ROW) this.noteChild(node, word, this.addNode(key));
+      node = nodes.find(key);
+      this.count(node, USES, 1);
     }
-    (node.routes ??= new Set()).add(route);
+    const routes = nodes.valueAt(node);
+    if (routes instanceof Set) routes.add(route);
+    else nodes.setValue(node, routes ? new Set([routes, route]) : route);
   }
 
   remove(route: Bound): void {
-    let node = this.root;
+    const { nodes } = this;
+    const unused: number[] = [];
+    let node = ROOT;
     for (const word of wordsOf(route.routingKey)) {
-      const child = node.child(word)!;
-      if (--child.uses === 0) return node.setChild(word, undefined);
+      const child = nodes.find(edgeKey(node, this.vocabulary.release(word)));
+      if (this.count(child, USES, -1) === 0) {
+        this.noteChild(node, word, NO_ROW);
+        unused.push(child);
+      }
       node = child;
     }
-    node.routes?.delete(route);
+    const routes = nodes.valueAt(node);
+    if (routes instanceof Set) routes.delete(route);
+    else nodes.setValue(node, null);
+    for (const each of unused) nodes.remove(each);
   }
 
   match(routingKey: string): Bound[] {
     const found: Bound[] = [];
-    this.matches++;
-    this.walk(this.root, wordsOf(routingKey), 0, found);
+    const words = wordsOf(routingKey).map((word) =>
+      isWildcard(word) ? undefined : this.vocabulary.numberOf(word),
+    );
+    this.expandedFrom = undefined;
+    this.walk(ROOT, words, 0, false, found);
     return found;
   }
 
-  private walk(node: Word<Bound>, words: readonly string[], index: number, found: Bound[]): void {
-    if (node.hash) this.expand(node.hash, words, index, found);
-    if (index === words.length) {
-      if (node.routes) for (const route of node.routes) found.push(route);
-      return;
+  private walk(node: number, words: Words, index: number, belowHash: boolean, found: Bound[]): void {
+    const { nodes } = this;
+    for (; node !== NO_ROW; node = nodes.cell(node, STAR) | 0, index++) {
+      const hash = nodes.cell(node, HASH) | 0;
+      if (hash !== NO_ROW) this.expand(hash, words, index, belowHash, found);
+      if (index === words.length) return collect(nodes.valueAt(node), found);
+      const word = words[index];
+      if (word !== undefined && nodes.cell(node, LITERALS) > 0)
+        this.walk(nodes.find(edgeKey(node, word)), words, index + 1, belowHash, found);
     }
-    const literal = node.literals?.get(words[index]!);
-    if (literal) this.walk(literal, words, index + 1, found);
-    if (node.star) this.walk(node.star, words, index + 1, found);
   }
 
-  private expand(hash: Word<Bound>, words: readonly string[], from: number, found: Bound[]): void {
-    const done = hash.expandedIn === this.matches ? hash.expandedFrom : words.length + 1;
-    hash.expandedIn = this.matches;
-    hash.expandedFrom = Math.min(from, done);
-    for (let index = from; index < done; index++) this.walk(hash, words, index, found);
+  private expand(hash: number, words: Words, from: number, belowHash: boolean, found: Bound[]): void {
+    const done = this.expandedFrom?.get(hash) ?? words.length + 1;
+    if (belowHash) (this.expandedFrom ??= new Map()).set(hash, Math.min(from, done));
+    for (let index = from; index < done; index++) this.walk(hash, words, index, true, found);
   }
+
+  private addNode(key: number): number {
+    const node = this.nodes.add(key, null);
+    for (const column of [STAR, HASH]) this.nodes.setCell(node, column, NO_ROW);
+    for (const column of [LITERALS, USES]) this.nodes.setCell(node, column, 0);
+    return node;
+  }
+
+  /** `NO_ROW` says that the child for this word has gone. */
+  private noteChild(node: number, word: string, child: number): void {
+    if (isWildcard(word)) this.nodes.setCell(node, word === '*' ? STAR : HASH, child);
+    else this.count(node, LITERALS, child === NO_ROW ? -1 : 1);
+  }
+
+  private count(node: number, column: number, change: number): number {
+    this.nodes.setCell(node, column, this.nodes.cell(node, column) + change);
+    return this.nodes.cell(node, column);
+  }
+}
+
+function isWildcard(word: string): boolean {
+  return word === '*' || word === '#';
+}
+
+function collect<Bound>(routes: Bound | Set<Bound> | null, found: Bound[]): void {
+  if (routes instanceof Set) for (const route of routes) found.push(route);
+  else if (routes) found.push(routes);
 }
