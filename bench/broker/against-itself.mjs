@@ -10,11 +10,17 @@ const onFresh = (bench, scenarios, rounds) =>
   );
 
 const growth = (label, scenario, usual) => async (bench) => {
-  const runs = await onFresh(
-    bench,
-    [10 * usual, usual].map((size) => `${scenario} ${size}`),
-  );
-  const [large, small] = runs.map((each) => pluck(each, 'broker_cpu_us_per_msg'));
+  const pair = () =>
+    bench.fresh((first) =>
+      bench.fresh((second) =>
+        bench.loadInTurns([
+          [first, `${scenario} ${10 * usual}`],
+          [second, `${scenario} ${usual}`],
+        ]),
+      ),
+    );
+  const [pairs] = await bench.alternate([pair]);
+  const [large, small] = [0, 1].map((side) => pairs.map((both) => both[side].broker_cpu_us_per_msg));
   const sized = (size) => `${size.toLocaleString('en')} ${label}`;
   return [row(sized(10 * usual), 'µs of CPU a message', large, sized(usual), small)];
 };
@@ -88,6 +94,12 @@ async function fairness(bench) {
   const quiet = (broker) => bench.load(broker, 'latency --rate 1000');
   const beside = (scenario) => () =>
     bench.fresh(async (broker) => (await Promise.all([quiet(broker), bench.load(broker, scenario)]))[0]);
+  // The first compactions of a process share its core with the compiler's threads.
+  const besideWarm = (scenario) => () =>
+    bench.fresh(async (broker) => {
+      await bench.load(broker, scenario);
+      return (await Promise.all([quiet(broker), bench.load(broker, scenario)]))[0];
+    });
   const purging = () =>
     bench.fresh(async (broker) => {
       const { queue } = await bench.load(broker, 'backlog --messages 1000000 --keep 1');
@@ -101,7 +113,8 @@ async function fairness(bench) {
   const disturbances = {
     'a transient flood': beside('transient'),
     'a durable flood': beside('durable'),
-    'compaction, at 10,000 messages a second': beside('durable --hold 20000 --rate 10000'),
+    'compaction, at 10,000 messages a second': besideWarm('durable --hold 20000 --rate 10000'),
+    'the same, just after a start': beside('durable --hold 20000 --rate 10000'),
     'a flood that keeps compaction busy': beside('durable --hold 20000'),
     'the purge of 1,000,000': purging,
   };

@@ -49,6 +49,7 @@
 #define SECOND INT64_C(1000000000)
 
 #define WARM_UP (2 * SECOND)
+#define TURN (SECOND / 2)
 #define STALL_LIMIT (15 * SECOND)  /* without a delivery or confirm while one is owed */
 #define REPLY_LIMIT (60 * SECOND)  /* for the answer to a synchronous method */
 #define SAMPLE_PERIOD (SECOND / 50)
@@ -97,7 +98,7 @@ static const Scenario SCENARIOS[] = {
 static Scenario scenario;
 static struct { const char *user, *password, *host, *port, *vhost; } url;
 static struct {
-  long seconds, messages, pid, bindings, connections, hold, delay_ms, keys, dedup, frame_writes, keep;
+  long seconds, messages, pid, bindings, connections, hold, delay_ms, keys, dedup, frame_writes, keep, turns;
   const char *queue_type;
 } options = {.messages = 500000, .bindings = 10000, .connections = 1};
 
@@ -851,15 +852,33 @@ static void finish(void) {
   if (left) fail("%" PRIu64 " messages were still queued after all had been consumed", left);
 }
 
+static void finish_in_flight(void) {
+  if (!pump(published, true, now() + REPLY_LIMIT)) fail("the messages in flight did not all arrive in time");
+}
+
+/* Returns how long it waited for its turns. */
+static int64_t run_for(int64_t duration) {
+  int64_t waited = 0;
+  if (!options.turns) pump(UINT64_MAX, true, now() + duration);
+  for (; options.turns && duration > 0; duration -= TURN) {
+    waited -= now();
+    if (puts("turn") < 0 || fflush(stdout) || getchar() == EOF) fail("nobody gives out turns");
+    waited += now();
+    pump(UINT64_MAX, true, now() + TURN);
+    finish_in_flight();
+  }
+  return waited;
+}
+
 static void run_timed(void) {
   start_consumers();
   started_at = now();
-  pump(UINT64_MAX, true, started_at + WARM_UP);
+  run_for(WARM_UP);
   delivery_latency = confirm_latency = (Histogram){0};
   Snapshot start = snapshot();
-  pump(UINT64_MAX, true, start.time + (options.seconds ? options.seconds : 10) * SECOND);
+  start.time += run_for((options.seconds ? options.seconds : 10) * SECOND);
   Snapshot end = snapshot();
-  if (!pump(published, true, now() + REPLY_LIMIT)) fail("the messages in flight did not all arrive in time");
+  finish_in_flight();
   finish();
   report(start, end, end);
 }
@@ -894,6 +913,7 @@ static _Noreturn void usage(const char *problem) {
         "  --connections N    N queues, each consumed on its own connection, with 10 in flight for each\n"
         "  --hold N           keep N deliveries unacked, and ack them in random order\n"
         "  --rate N           publish N messages a second\n"
+        "  --turns 1          run in turns of 0.5 s: before each, print \"turn\" and wait for a byte of input\n"
         "  --frame-writes 1   one write for every frame\n"
         "  --delay MS, --keys N, --dedup 1   set x-deliver-after, x-order-key and x-dedup-id\n",
         stderr);
@@ -959,6 +979,7 @@ static void parse_arguments(int argc, char **argv) {
     else if (!strcmp(name, "--queues")) scenario.queues = parse_number(value, MAX_QUEUES);
     else if (!strcmp(name, "--queue-type")) options.queue_type = value;
     else if (!strcmp(name, "--keep")) options.keep = parse_number(value, 1);
+    else if (!strcmp(name, "--turns")) options.turns = parse_number(value, 1);
     else if (!strcmp(name, "--bindings")) options.bindings = parse_number(value, 1000000);
     else if (!strcmp(name, "--connections")) scenario.queues = options.connections = parse_number(value, MAX_QUEUES);
     else if (!strcmp(name, "--hold")) options.hold = parse_number(value, MAX_HELD);

@@ -2,6 +2,7 @@ import { execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
@@ -52,15 +53,45 @@ export class Harness {
   }
 
   /** `scenario` is the generator's arguments, or `amqplib` for that library. Resolves with its JSON line. */
-  async load({ url, pid }, scenario, seconds = this.options.seconds) {
+  async load(broker, scenario, seconds = this.options.seconds) {
+    const { stdout } = await promisify(execFile)('taskset', this.loadCommand(broker, scenario, seconds));
+    return JSON.parse(stdout);
+  }
+
+  /** As `load`, for several `[broker, scenario]` in turns of half a second, so that a drift in speed hits all alike. */
+  async loadInTurns(loads) {
+    const generators = loads.map(([broker, scenario]) => {
+      const command = this.loadCommand(broker, `${scenario} --turns 1`, this.options.seconds);
+      const child = spawn('taskset', command, { stdio: ['pipe', 'pipe', 'inherit'] });
+      return { child, lines: createInterface(child.stdout)[Symbol.asyncIterator]() };
+    });
+    const nextLine = async ({ lines }) => {
+      const { value } = await lines.next();
+      if (value === undefined) throw new Error('the load generator failed');
+      return value;
+    };
+    try {
+      const said = await Promise.all(generators.map(nextLine));
+      while (said.includes('turn')) {
+        for (const [index, generator] of generators.entries()) {
+          generator.child.stdin.write('.');
+          said[index] = await nextLine(generator);
+        }
+      }
+      return said.map((line) => JSON.parse(line));
+    } finally {
+      for (const { child } of generators) child.stdin.end();
+    }
+  }
+
+  loadCommand({ url, pid }, scenario, seconds) {
     const words = scenario.split(' ');
     const timed = words[0] === 'backlog' ? [] : ['--seconds', String(seconds)];
     const command =
       words[0] === 'amqplib'
         ? [process.execPath, here('amqplib-load.mjs'), url, String(seconds)]
         : [this.generator, url, ...words, ...timed, ...(pid ? ['--pid', String(pid)] : [])];
-    const { stdout } = await promisify(execFile)('taskset', ['-c', LOAD_CORE, ...command]);
-    return JSON.parse(stdout);
+    return ['-c', LOAD_CORE, ...command];
   }
 
   /** Runs the tasks in turn, round after round, and resolves with each one's results. */
