@@ -102,8 +102,10 @@ export class Queue implements QueueHandle {
 
   settle(id: number, settlement: Settlement): void {
     const { holdings } = this;
-    if (settlement.outcome === 'ack' && !holdings.host.tracer && holdings.unsettled.discardPacked(id))
-      return void holdings.counters.acked++;
+    if (settlement.outcome === 'ack' && !holdings.host.tracer && holdings.unsettled.discardPacked(id)) {
+      holdings.counters.acked++;
+      return;
+    }
     const entry = holdings.unsettled.take(id);
     if (!entry) return;
     const isolated = entry.suspect && !!entry.subscriber && holdings.consumers.endIsolation(entry.subscriber);
