@@ -12,7 +12,7 @@ export default {
     // Nest's Fastify adapter reaches an ESM-only version through `require`, which Jest cannot do on Node 20.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
   },
-  // Tests mostly wait for disks and sockets, so one worker a core is not too many.
-  maxWorkers: Math.min(4, availableParallelism()),
+  // Tests often wait for disks and sockets, so a spare worker keeps the cores busy.
+  maxWorkers: Math.min(4, availableParallelism() + 1),
   testTimeout: 30_000,
 };
