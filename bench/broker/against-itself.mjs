@@ -114,8 +114,9 @@ async function fairness(bench) {
     'a transient flood': beside('transient'),
     'a durable flood': beside('durable'),
     'compaction, at 10,000 messages a second': besideWarm('durable --hold 20000 --rate 10000'),
-    'the same, just after a start': beside('durable --hold 20000 --rate 10000'),
-    'a flood that keeps compaction busy': beside('durable --hold 20000'),
+    'a flood that keeps compaction busy': besideWarm('durable --hold 20000'),
+    'the first compactions after a start, at 10,000 a second': beside('durable --hold 20000 --rate 10000'),
+    'the first compactions after a start, in a flood': beside('durable --hold 20000'),
     'the purge of 1,000,000': purging,
   };
   const [alone, ...others] = await bench.alternate([
