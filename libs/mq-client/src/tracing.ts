@@ -3,6 +3,8 @@ import type { Delivery } from './consuming/delivery.js';
 import type { Outgoing } from './publishing/outgoing.js';
 import { messageOf } from './text.js';
 
+const TRACER_NAME = 'nestmq-client';
+
 /** Some clients send text as bytes, and a propagator may throw on anything but text. */
 const AS_TEXT: OpenTelemetry.TextMapGetter<Record<string, unknown>> = {
   keys: (headers) => Object.keys(headers),
@@ -17,7 +19,7 @@ export class Tracing {
   private readonly tracer: OpenTelemetry.Tracer | undefined;
 
   private constructor(private readonly api: typeof OpenTelemetry | undefined) {
-    this.tracer = api?.trace.getTracer('nestmq-client');
+    this.tracer = api?.trace.getTracer(TRACER_NAME);
   }
 
   static async load(): Promise<Tracing> {
@@ -27,13 +29,13 @@ export class Tracing {
   /** Adds the trace's headers to the message. */
   send<Result>(message: Outgoing, work: () => Promise<Result>): Promise<Result> {
     const { api, tracer } = this;
-    if (!api || !tracer) return work();
+    if (!api || !tracer || this.isIdle(api)) return work();
     const { exchange, routingKey, properties } = message;
     const span = tracer.startSpan(`send ${exchange || routingKey}`, {
       kind: api.SpanKind.PRODUCER,
       attributes: attributesOf('send', exchange || routingKey, routingKey, properties.messageId),
     });
-    api.propagation.inject(this.within(api.context.active(), span), properties.headers);
+    api.propagation.inject(api.trace.setSpan(api.context.active(), span), properties.headers);
     if (!span.isRecording()) return work();
     return work()
       .catch((error: unknown) => {
@@ -46,7 +48,7 @@ export class Tracing {
   /** One message's span continues its publisher's trace. A batch's is linked to each of its messages'. */
   process(queue: string, deliveries: readonly Delivery[], work: () => Promise<void>): Promise<void> {
     const { api, tracer } = this;
-    if (!api || !tracer) return work();
+    if (!api || !tracer || this.isIdle(api)) return work();
     const origins = deliveries.map(({ headers }) =>
       api.propagation.extract(api.ROOT_CONTEXT, headers, AS_TEXT),
     );
@@ -64,7 +66,7 @@ export class Tracing {
       { kind: api.SpanKind.CONSUMER, attributes, links },
       parent,
     );
-    const running = api.context.with(this.within(parent, span), work);
+    const running = api.context.with(api.trace.setSpan(parent, span), work);
     if (!span.isRecording()) return running;
     return running.finally(() => {
       const failure = deliveries.find((delivery) => delivery.failure)?.failure;
@@ -73,10 +75,11 @@ export class Tracing {
     });
   }
 
-  /** Many apps have the API and no SDK. Their spans are empty, and not worth a context. */
-  private within(parent: OpenTelemetry.Context, span: OpenTelemetry.Span): OpenTelemetry.Context {
-    const { trace, INVALID_SPANID } = this.api!;
-    return span.spanContext().spanId === INVALID_SPANID ? parent : trace.setSpan(parent, span);
+  /** Many apps have the API and no SDK, so that nothing would record a span or carry its context. One may start later. */
+  private isIdle({ trace, propagation }: typeof OpenTelemetry): boolean {
+    const provider = trace.getTracerProvider() as Partial<OpenTelemetry.ProxyTracerProvider>;
+    if (!provider.getDelegateTracer || provider.getDelegateTracer(TRACER_NAME)) return false;
+    return propagation.fields().length === 0;
   }
 
   private markFailed(span: OpenTelemetry.Span, error: unknown): void {

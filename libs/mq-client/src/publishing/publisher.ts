@@ -57,9 +57,7 @@ export class Publisher {
       publication.fail('not-sent', refusal);
     } else {
       this.pendingBytes += message.body.length;
-      this.waiting.add(publication);
-      this.link.start();
-      this.pump();
+      this.submit(publication);
     }
     return publication.confirmed;
   }
@@ -85,15 +83,30 @@ export class Publisher {
     return `the buffer of unconfirmed publishes is full (${limit}); ${this.link.problem ?? 'await some first'}`;
   }
 
+  private submit(publication: Publication): void {
+    const { outlet } = this;
+    const isNext = this.waiting.size === 0 && this.canSend;
+    if (isNext && outlet && hasRoom(outlet) && this.isDeclared(outlet, publication.message))
+      return this.send(outlet, publication);
+    this.waiting.add(publication);
+    this.link.start();
+    this.pump();
+  }
+
+  private get canSend(): boolean {
+    return !this.preparing && !this.link.problem && this.link.session?.open === true;
+  }
+
   private pump(): void {
     const { outlet, link } = this;
-    if (this.preparing || this.waiting.size === 0 || link.problem || !link.session?.open) return;
-    if (!outlet) return this.prepare(this.openOutlet(link.session));
+    if (this.waiting.size === 0 || !this.canSend) return;
+    if (!outlet) return this.prepare(this.openOutlet(link.session!));
     if (!hasRoom(outlet)) return;
     for (const publication of this.waiting) {
       if (!hasRoom(outlet) || (publication.suspect && outlet.unansweredMessages > 0)) return;
       if (!this.isDeclared(outlet, publication.message))
         return this.prepare(this.declare(outlet, publication));
+      this.waiting.delete(publication);
       this.send(outlet, publication);
     }
   }
@@ -157,6 +170,7 @@ export class Publisher {
   private send(outlet: Outlet, publication: Publication): void {
     const { exchange, routingKey, body, properties, extension } = publication.message;
     const { extended, maxMessageBytes } = outlet.session;
+    this.inFlight.add(publication);
     if (extension && !extended) {
       return this.fail(publication, 'not-sent', `${extension} needs NestMQ, and this broker is another`);
     }
@@ -177,8 +191,6 @@ export class Publisher {
     } catch (error) {
       return this.fail(publication, 'not-sent', messageOf(error));
     }
-    this.waiting.delete(publication);
-    this.inFlight.add(publication);
     publication.returned = false;
     outlet.unansweredMessages++;
     outlet.unansweredBytes += body.length;
