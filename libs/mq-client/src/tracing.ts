@@ -35,7 +35,7 @@ export class Tracing {
       kind: api.SpanKind.PRODUCER,
       attributes: attributesOf('send', exchange || routingKey, routingKey, properties.messageId),
     });
-    api.propagation.inject(api.trace.setSpan(api.context.active(), span), properties.headers);
+    api.propagation.inject(this.within(api.context.active(), span), properties.headers);
     if (!span.isRecording()) return work();
     return work()
       .catch((error: unknown) => {
@@ -66,7 +66,7 @@ export class Tracing {
       { kind: api.SpanKind.CONSUMER, attributes, links },
       parent,
     );
-    const running = api.context.with(api.trace.setSpan(parent, span), work);
+    const running = api.context.with(this.within(parent, span), work);
     if (!span.isRecording()) return running;
     return running.finally(() => {
       const failure = deliveries.find((delivery) => delivery.failure)?.failure;
@@ -80,6 +80,12 @@ export class Tracing {
     const provider = trace.getTracerProvider() as Partial<OpenTelemetry.ProxyTracerProvider>;
     if (!provider.getDelegateTracer || provider.getDelegateTracer(TRACER_NAME)) return false;
     return propagation.fields().length === 0;
+  }
+
+  /** With a propagator and no SDK, a span may be empty, and must not pass for a trace. */
+  private within(parent: OpenTelemetry.Context, span: OpenTelemetry.Span): OpenTelemetry.Context {
+    const { trace, INVALID_SPANID } = this.api!;
+    return span.spanContext().spanId === INVALID_SPANID ? parent : trace.setSpan(parent, span);
   }
 
   private markFailed(span: OpenTelemetry.Span, error: unknown): void {
