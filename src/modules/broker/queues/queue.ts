@@ -33,13 +33,13 @@ import type {
 import type { QueueHost } from './queue-host.js';
 import type { QueueSettings } from './settings/queue-settings.js';
 import { SERIES } from './queue-storage.js';
-import { Schedules } from './features/schedules/schedules.js';
+import { Delays } from './features/delays/delays.js';
 
 /** A queue that lives in this process. It joins its parts to one another, and decides little itself. */
 export class Queue implements QueueHandle {
   readonly name: string;
   private readonly core: QueueCore;
-  private readonly schedules: Schedules;
+  private readonly delays: Delays;
   private readonly deadLetters: DeadLetters;
   private readonly failures: Failures;
   private readonly behaviours: Behaviours;
@@ -57,9 +57,9 @@ export class Queue implements QueueHandle {
   ) {
     this.name = definition.name;
     this.core = new QueueCore(context, host, definition, settings, () => this.dispatcher.pump());
-    this.schedules = new Schedules(this.core, (entry) => this.dispatcher.offer(entry));
-    const deadLetters = (this.deadLetters = new DeadLetters(this.core, this.schedules));
-    this.failures = new Failures(this.core, this.schedules, deadLetters);
+    this.delays = new Delays(this.core, (entry) => this.dispatcher.offer(entry));
+    const deadLetters = (this.deadLetters = new DeadLetters(this.core, this.delays));
+    this.failures = new Failures(this.core, this.delays, deadLetters);
     this.behaviours = new Behaviours(features, () => new BehaviourView(this.core, this.gate, deadLetters));
     this.gate = new Gate(this.core, this.behaviours, this.failures);
     this.dispatcher = new Dispatcher(this.core, this.gate, this.behaviours, this.failures, deadLetters);
@@ -67,7 +67,7 @@ export class Queue implements QueueHandle {
 
   async open(): Promise<void> {
     await this.core.ttls.recover();
-    await this.schedules.recover();
+    await this.delays.recover();
     if (this.core.storage.recoveredSeries.includes(SERIES.dedupIds)) {
       await (this.deduplication = new Deduplication(this.core)).recover();
     }
@@ -82,7 +82,7 @@ export class Queue implements QueueHandle {
     this.behaviours.configure(settings);
     this.touch();
     this.deduplication?.arm();
-    for (const schedule of this.schedules.all) schedule.arm();
+    for (const timed of this.delays.all) timed.arm();
     this.dispatcher.pump();
   }
 
@@ -148,12 +148,12 @@ export class Queue implements QueueHandle {
       ready: readyCount + (late?.returningCount ?? 0),
       readyBytes,
       unsettled: unsettled.size - (late?.returningCount ?? 0),
-      delayed: this.schedules.count('delayed'),
-      retrying: this.schedules.count('retrying'),
+      delayed: this.delays.count('delayed'),
+      retrying: this.delays.count('retrying'),
       consumers: consumers.count,
       paused: this.gate.paused,
       busy: this.dispatcher.hasWork,
-      overdue: this.schedules.all.some(({ overdue }) => overdue),
+      overdue: this.delays.all.some(({ overdue }) => overdue),
       headAgeMs: head ? Math.max(context.time.nowMs() - head.enqueuedAtMs, 0) : 0,
       counters,
     };
@@ -164,16 +164,16 @@ export class Queue implements QueueHandle {
   }
 
   async purge(): Promise<number> {
-    const { core, schedules } = this;
+    const { core, delays } = this;
     // What was requeued before the purge must be back in line, to go with the rest.
     if (core.late?.done && !core.throttle.wait) await core.late.done;
     const count = await core.exclusively(async () => {
       if (core.closed) return 0;
-      const waiting = core.readyCount + schedules.count('delayed') + schedules.count('retrying');
+      const waiting = core.readyCount + delays.count('delayed') + delays.count('retrying');
       const keep = core.unsettled.kept();
       core.atomically(() => {
         for (const lane of core.lanes.all) lane.clear(keep);
-        for (const schedule of schedules.all) schedule.clear();
+        for (const timed of delays.all) timed.clear();
         core.keys?.clear(keep);
       });
       core.host.tracer?.emptied('purged', this.name);
@@ -185,7 +185,7 @@ export class Queue implements QueueHandle {
   }
 
   async browse(request: BrowseRequest): Promise<BrowsedPage> {
-    const page = await new Inspector(this.core, this.schedules).browse(request);
+    const page = await new Inspector(this.core, this.delays).browse(request);
     // After a burst, a number may be ahead of the stored bound, and a crash would then let it be given again.
     await this.core.context.numbers.settled();
     this.core.storage.refuseIfInterrupted();
@@ -193,7 +193,7 @@ export class Queue implements QueueHandle {
   }
 
   async act(action: MessageAction, selector: MessageSelector, limit: number): Promise<ActionResult> {
-    const result = await new Inspector(this.core, this.schedules).act(action, selector, limit);
+    const result = await new Inspector(this.core, this.delays).act(action, selector, limit);
     await this.core.storage.synced({ onlyRemoved: action === 'delete' || action === 'cancel' });
     return result;
   }
@@ -208,7 +208,7 @@ export class Queue implements QueueHandle {
       core.throttle,
       this.deduplication,
       this.behaviours,
-      ...this.schedules.all,
+      ...this.delays.all,
     ])
       part?.close();
     for (const lane of core.lanes.all) lane.forget();
@@ -225,7 +225,7 @@ export class Queue implements QueueHandle {
   checkInvariants(): void {
     if (this.core.closed) return;
     this.core.checkInvariants();
-    for (const schedule of this.schedules.all) schedule.checkInvariants();
+    for (const timed of this.delays.all) timed.checkInvariants();
   }
 
   private settleNow(id: number, settlement: Settlement): void {
@@ -254,7 +254,7 @@ export class Queue implements QueueHandle {
     accepted?.();
     core.counters.published++;
     this.behaviours.accepted(message);
-    if (directives && this.schedules.delay(message, directives)) return true;
+    if (directives && this.delays.delay(message, directives)) return true;
     const lane = core.lanes.numberFor(message);
     const readyAtMs = core.ttls.readyAtMs();
     const entry = new Entry(core.nextId(), message, readyAtMs, lane);

@@ -5,7 +5,7 @@ import { type Entry, revised } from '../entry.js';
 import type { QueueCore } from '../queue-core.js';
 import type { Abandonment, Refusal, Settlement, Subscriber } from '../queue-handle.js';
 import { deferred } from './deferral.js';
-import type { Schedules } from './schedules/schedules.js';
+import type { Delays } from './delays/delays.js';
 
 export const CONSUMER_LOST = 'the consumer was lost while it held the message';
 const CONSUMER_TIMED_OUT = 'the consumer did not settle the message in time';
@@ -16,7 +16,7 @@ type FailuresView = Pick<QueueCore, 'context' | 'definition' | 'settings' | 'lan
 export class Failures {
   constructor(
     private readonly queue: FailuresView,
-    private readonly schedules: Pick<Schedules, 'retry'>,
+    private readonly delays: Pick<Delays, 'retry'>,
     private readonly deadLetters: Pick<DeadLetters, 'sendOrDrop' | 'sendOrKeep'>,
   ) {}
 
@@ -50,11 +50,7 @@ export class Failures {
       return this.deadLetters.sendOrKeep(entry, 'delivery_limit', error);
     }
     this.queue.trace('retrying', entry.message, error);
-    this.schedules.retry(
-      entry,
-      this.withFailureHeaders(entry, error),
-      afterMs ?? delays?.[attempts - 1] ?? 0,
-    );
+    this.delays.retry(entry, this.withFailureHeaders(entry, error), afterMs ?? delays?.[attempts - 1] ?? 0);
   }
 
   /**
@@ -122,7 +118,7 @@ export class Failures {
     const waiting = deferred(message, afterMs, deferral, this.queue.context.clock.wallMs());
     if (!waiting) return false;
     this.queue.trace('retrying', entry.message, error ?? 'deferred');
-    this.schedules.retry(entry, waiting.message, waiting.delayMs);
+    this.delays.retry(entry, waiting.message, waiting.delayMs);
     return true;
   }
 
@@ -136,7 +132,7 @@ export class Failures {
     if (delayedRetry && (delayedRetry.type === 'all' || failed === (delayedRetry.type === 'failed'))) {
       const delayMs = Math.min(delayedRetry.minMs * Math.max(entry.failedAttempts, 1), delayedRetry.maxMs);
       this.queue.trace('retrying', entry.message);
-      return this.schedules.retry(entry, entry.message, delayMs);
+      return this.delays.retry(entry, entry.message, delayMs);
     }
     if (type.countsDeliveries || delayedRetry) entry.series?.update(entry);
     this.restore(entry);

@@ -13,7 +13,7 @@ import type {
   MessageState,
 } from '../queue-handle.js';
 import { type Found, MessageSearch } from './message-search.js';
-import type { Schedules } from './schedules/schedules.js';
+import type { Delays } from './delays/delays.js';
 
 const MAX_BROWSED_BYTES = 32 * MIB;
 const MAX_SCANNED_PER_BROWSE = 200_000;
@@ -50,13 +50,13 @@ type InspectorView = Pick<
 export class Inspector {
   constructor(
     private readonly queue: InspectorView,
-    private readonly schedules: Schedules,
+    private readonly delays: Delays,
   ) {}
 
   async browse(request: BrowseRequest): Promise<BrowsedPage> {
     const messages: BrowsedMessage[] = [];
     let [afterId, scanned, bytes] = [request.afterId, 0, 0];
-    const search = new MessageSearch(this.queue, this.schedules, request.state, request);
+    const search = new MessageSearch(this.queue, this.delays, request.state, request);
     while (afterId < Infinity && scanned < MAX_SCANNED_PER_BROWSE) {
       const page = await search.page(afterId);
       for (const found of page.found) {
@@ -79,7 +79,7 @@ export class Inspector {
     const lastId = queue.storage.lastId;
     const tally = { done: 0, skipped: 0 };
     for (const state of STATES_BY_ACTION[action]) {
-      const search = new MessageSearch(queue, this.schedules, state, selector);
+      const search = new MessageSearch(queue, this.delays, state, selector);
       for (let afterId = 0; afterId < lastId && tally.done < limit && !queue.closed;) {
         afterId = await queue.exclusively(async () => {
           const page = await search.page(afterId);
@@ -139,13 +139,13 @@ export class Inspector {
     return conclude(target.enqueue(original.message, REDRIVE) !== false);
   }
 
-  private apply(action: MessageAction, { stored, place: { lane, schedule } }: Found): boolean {
+  private apply(action: MessageAction, { stored, place: { lane, timed } }: Found): boolean {
     const { queue } = this;
-    if (schedule) {
-      schedule.withdraw(stored);
+    if (timed) {
+      timed.withdraw(stored);
       if (action === 'release') {
         queue.trace('released', stored.message);
-        schedule.fallDue(stored);
+        timed.fallDue(stored);
       } else queue.keys?.release(orderKeyOf(stored.message) ?? '', stored.id);
     } else {
       const from = lane ?? queue.lanes.numbered(queue.lanes.numberFor(stored.message));
@@ -169,7 +169,7 @@ export class Inspector {
       id,
       message: message.withoutBcc(),
       enqueuedAtMs,
-      dueAtMs: place.schedule?.toWallMs(stored.dueAtMs),
+      dueAtMs: place.timed?.toWallMs(stored.dueAtMs),
       deliveryCount,
       failedAttempts,
     };

@@ -5,13 +5,13 @@ import type { QueueCore } from '../queue-core.js';
 import type { MessageSelector, MessageState } from '../queue-handle.js';
 import { SCAN_LIMIT } from '../queue-storage.js';
 import type { Lane, PageSource } from '../ready/lane.js';
-import type { Schedule } from './schedules/schedule.js';
-import type { Schedules } from './schedules/schedules.js';
+import type { TimedSeries } from './delays/timed-series.js';
+import type { Delays } from './delays/delays.js';
 
 export interface Place {
   readonly source: PageSource;
   readonly lane?: Lane;
-  readonly schedule?: Schedule;
+  readonly timed?: TimedSeries;
 }
 
 export interface Found {
@@ -40,7 +40,7 @@ export class MessageSearch {
 
   constructor(
     private readonly queue: SearchView,
-    private readonly schedules: Pick<Schedules, 'of'>,
+    private readonly delays: Pick<Delays, 'of'>,
     private readonly state: MessageState,
     private readonly selector: MessageSelector,
   ) {
@@ -92,9 +92,9 @@ export class MessageSearch {
     const { lanes, keys, unsettled } = this.queue;
     if (state === 'unsettled') return [{ source: unsettled }];
     if (state !== 'ready') {
-      return this.schedules
+      return this.delays
         .of(state)
-        .flatMap((schedule) => schedule.pageSources().map((source) => ({ source, schedule })));
+        .flatMap((timed) => timed.pageSources().map((source) => ({ source, timed })));
     }
     const parked = (keys?.pageSources() ?? []).map((source) => ({ source }));
     return [

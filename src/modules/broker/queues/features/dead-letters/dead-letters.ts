@@ -17,7 +17,7 @@ import { deathsOf } from './death-history.js';
 import type { Entry } from '../../entry.js';
 import type { QueueCore } from '../../queue-core.js';
 import type { Target } from '../../queue-handle.js';
-import type { Schedules } from '../schedules/schedules.js';
+import type { Delays } from '../delays/delays.js';
 
 /** How long a dead letter that no queue took waits before it is offered to a consumer again. */
 const UNPLACED_RETRY_MS = 10_000;
@@ -70,7 +70,7 @@ export class DeadLetters implements Dropper {
 
   constructor(
     private readonly queue: DeadLettersView,
-    private readonly schedules: Pick<Schedules, 'retry'>,
+    private readonly delays: Pick<Delays, 'retry'>,
   ) {}
 
   /** Says whether the queue may drop a waiting message. If not, it is `backedUp` until its turn comes. */
@@ -312,6 +312,6 @@ export class DeadLetters implements Dropper {
 
   private tryLater(entry: Entry): void {
     this.queue.trace('retrying', entry.message, 'no queue took the dead letter');
-    this.schedules.retry(entry, entry.message, UNPLACED_RETRY_MS);
+    this.delays.retry(entry, entry.message, UNPLACED_RETRY_MS);
   }
 }

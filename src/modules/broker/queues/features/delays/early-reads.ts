@@ -5,7 +5,7 @@ import type { StoredMessage } from '../../../ports/message-store.js';
 const MAX_BYTES = 8 * MIB;
 const OVERHEAD_BYTES = 400;
 
-/** The messages of a schedule that were read shortly before their time. The account counts them as parked. */
+/** The timed messages that were read shortly before their time. The account counts them as parked. */
 export class EarlyReads {
   private readonly byId = new Map<number, StoredMessage>();
   private bytes = 0;

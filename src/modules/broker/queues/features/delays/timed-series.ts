@@ -16,13 +16,13 @@ const READ_AHEAD_MS = 1000;
 /** Each withdrawal clears a little of the heap, since rebuilding a large one would hold all clients up. */
 const SWEPT_PER_WITHDRAWAL = 8;
 
-export type ScheduleView = Pick<
+export type TimedSeriesView = Pick<
   QueueCore,
   'context' | 'storage' | 'closed' | 'throttle' | 'pager' | 'atomically' | 'exclusively' | 'pump'
 >;
 
 /** Messages that wait on disk for a time. Memory holds only their ids, negated for transient ones. */
-export class Schedule {
+export class TimedSeries {
   count = 0;
   private heap = new DueHeap();
   /** Ids in the heap whose messages were taken out early. */
@@ -35,9 +35,9 @@ export class Schedule {
   private restsUntilMs = 0;
 
   constructor(
-    private readonly queue: ScheduleView,
+    private readonly queue: TimedSeriesView,
     readonly number: number,
-    /** Puts a message that has left the schedule in line, within the same atomic change. */
+    /** Puts a message that has left the series in line, within the same atomic change. */
     readonly fallDue: (stored: StoredMessage) => void,
   ) {
     this.early = new EarlyReads(queue.context.memory);
@@ -116,7 +116,7 @@ export class Schedule {
   checkInvariants(): void {
     // Messages that are being released have left the heap, and are still counted.
     if (!this.releasing)
-      assert.equal(this.count, this.heap.size - this.withdrawn.size, 'scheduled messages are miscounted');
+      assert.equal(this.count, this.heap.size - this.withdrawn.size, 'timed messages are miscounted');
   }
 
   private nowMs(): number {

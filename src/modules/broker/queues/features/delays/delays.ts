@@ -4,26 +4,26 @@ import { Entry, orderKeyOf, revised } from '../../entry.js';
 import type { QueueCore } from '../../queue-core.js';
 import type { Directives } from '../../queue-handle.js';
 import { SERIES } from '../../queue-storage.js';
-import { Schedule, type ScheduleView } from './schedule.js';
+import { TimedSeries, type TimedSeriesView } from './timed-series.js';
 
-type SchedulesView = ScheduleView &
+type DelaysView = TimedSeriesView &
   Pick<QueueCore, 'lanes' | 'ttls' | 'keys' | 'orderKeys' | 'nextId' | 'persist' | 'append' | 'trace'>;
 
-/** A queue's delayed messages and waiting retries. A schedule exists from its first message. */
-export class Schedules {
-  readonly all: Schedule[] = [];
+/** A queue's delayed messages and waiting retries. A series exists from its first message. */
+export class Delays {
+  readonly all: TimedSeries[] = [];
 
   constructor(
-    private readonly queue: SchedulesView,
+    private readonly queue: DelaysView,
     private readonly offer: (entry: Entry) => void,
   ) {}
 
-  of(state: 'delayed' | 'retrying'): Schedule[] {
+  of(state: 'delayed' | 'retrying'): TimedSeries[] {
     return this.all.filter(({ number }) => (number === SERIES.retrying) === (state === 'retrying'));
   }
 
   count(state: 'delayed' | 'retrying'): number {
-    return this.of(state).reduce((sum, schedule) => sum + schedule.count, 0);
+    return this.of(state).reduce((sum, timed) => sum + timed.count, 0);
   }
 
   async recover(): Promise<void> {
@@ -70,13 +70,13 @@ export class Schedules {
     if (entry.orderKey !== undefined) queue.keys?.transfer(entry.orderKey, entry.id, id);
   }
 
-  private numbered(number: number): Schedule {
-    let schedule = this.all.find((each) => each.number === number);
-    if (!schedule) {
+  private numbered(number: number): TimedSeries {
+    let timed = this.all.find((each) => each.number === number);
+    if (!timed) {
       const fallDue = (stored: StoredMessage): void => this.makeReady(stored, number === SERIES.retrying);
-      this.all.push((schedule = new Schedule(this.queue, number, fallDue)));
+      this.all.push((timed = new TimedSeries(this.queue, number, fallDue)));
     }
-    return schedule;
+    return timed;
   }
 
   /** A retry goes ahead of everything. A delayed message joins the end, and its TTL starts now. */
