@@ -62,3 +62,16 @@ export class MqRequestError extends Error {
     super(message);
   }
 }
+
+/** The broker refused an operation on a queue, or gave no answer. After `TIMEOUT`, it may still have carried it out. */
+export class MqOperationError extends Error {
+  override readonly name = 'MqOperationError';
+
+  constructor(
+    message: string,
+    /** AMQP's name for the refusal, such as `NOT_FOUND` or `ACCESS_REFUSED`, or else `TIMEOUT` or `CLOSED`. */
+    readonly code: string,
+  ) {
+    super(message);
+  }
+}

@@ -1,7 +1,15 @@
 export type { MqStatus } from './connection/connector.js';
 export type { MqConsumerHandle, MqSubscription } from './consuming/consumer-handle.js';
 export { MqContext, MqMessage } from './consuming/mq-context.js';
-export { MqDefer, MqPublishError, MqReject, MqRemoteError, MqRequestError, MqRetry } from './errors.js';
+export {
+  MqDefer,
+  MqOperationError,
+  MqPublishError,
+  MqReject,
+  MqRemoteError,
+  MqRequestError,
+  MqRetry,
+} from './errors.js';
 export { MqClient } from './mq-client.js';
 export { MqHealthIndicator } from './mq-health.indicator.js';
 export { MqTransport } from './mq-transport.js';

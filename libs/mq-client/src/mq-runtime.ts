@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { Logger } from '@nestjs/common';
 import { Connector } from './connection/connector.js';
 import { HeartbeatThread } from './connection/heartbeat-thread.js';
+import { Operations } from './connection/operations.js';
 import { Topology } from './connection/topology.js';
 import type { OptionalPackages } from './optional-packages.js';
 import { ClassSerializer } from './publishing/class-serializer.js';
@@ -26,6 +27,8 @@ export class MqRuntime {
   readonly consuming: Connector;
   readonly publisher: Publisher;
   readonly requester: Requester;
+  /** These use the consuming connection, so that a broker that blocks publishers still answers them. */
+  readonly operations: Operations;
 
   constructor(
     readonly settings: Settings,
@@ -40,6 +43,7 @@ export class MqRuntime {
     this.consuming = new Connector('consuming', settings, this.log, this.heartbeats);
     this.publisher = new Publisher(this.publishing, this.topology, settings, { resends: true });
     this.requester = new Requester(this.publishing, this.topology, settings);
+    this.operations = new Operations(this.consuming, settings);
   }
 
   async close(): Promise<void> {

@@ -1,6 +1,6 @@
 import type { Channel, Message } from 'amqplib';
 
-const SETTLE_EXCHANGE = 'amq.nestmq.settle';
+export const SETTLE_EXCHANGE = 'amq.nestmq.settle';
 const NO_BODY = Buffer.alloc(0);
 
 export interface QueueDescription {

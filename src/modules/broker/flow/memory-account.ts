@@ -11,6 +11,7 @@ export const MEMORY_HOLDERS = [
   'unfinished',
   'transactions',
   'plugins',
+  'features',
 ] as const;
 export type MemoryHolder = (typeof MEMORY_HOLDERS)[number];
 /** These holders can neither page out nor wait for ever, so they refuse. */
@@ -53,6 +54,8 @@ export class MemoryAccount implements Record<MemoryHolder, number> {
   unfinished = 0;
   transactions = 0;
   plugins = 0;
+  /** What the features of queues remember, such as the index of jobs, and the operations that are unanswered. */
+  features = 0;
   /** A queue that has consumers may keep a read of this size, even if the account is spent. */
   readonly smallReadBytes: number;
   private readonly readyLimitBytes: number;
@@ -75,7 +78,9 @@ export class MemoryAccount implements Record<MemoryHolder, number> {
 
   get usedBytes(): number {
     const { ready, parked, unsettled, paged, reading, journal, output } = this;
-    return ready + parked + unsettled + paged + reading + journal + output + this.unpageableBytes;
+    return (
+      ready + parked + unsettled + paged + reading + journal + output + this.features + this.unpageableBytes
+    );
   }
 
   get isSpent(): boolean {

@@ -2,6 +2,7 @@ import type { Acceptance } from '../flow/acceptance.js';
 import type { Counters } from '../counters.js';
 import type { Message } from '../message/message.js';
 import type { Deferral } from './features/deferral.js';
+import type { OperationName } from './queue-operation.js';
 import type { QueueSettings } from './settings/queue-settings.js';
 
 export type { Acceptance };
@@ -193,6 +194,8 @@ export interface QueueHandle extends Target {
   purge(): Promise<number>;
   browse(request: BrowseRequest): Promise<BrowsedPage>;
   act(action: MessageAction, selector: MessageSelector, limit: number): Promise<ActionResult>;
+  /** Carries out an operation that a feature offers. It checks neither the request nor a permission. */
+  call<Request, Answer>(operation: OperationName<Request, Answer>, request: Request): Promise<Answer>;
 
   /** Loads what must be known before the first publish. */
   open(): Promise<void>;

@@ -27,9 +27,12 @@ export const SERIES = {
   ttlHistory: 262,
 } as const;
 
-/** Says whether a series holds users' messages, and not the queue's own records. */
+/** These hold the queue's own records. */
+const RECORD_SERIES: readonly number[] = [SERIES.dedupIds, SERIES.ttlHistory];
+
+/** Says whether a series holds users' messages. */
 export function holdsMessages(series: number): boolean {
-  return series !== SERIES.dedupIds && series !== SERIES.ttlHistory;
+  return !RECORD_SERIES.includes(series);
 }
 
 export const SCAN_LIMIT: ReadLimit = { messages: 1000, bytes: 512 * KIB };
@@ -148,6 +151,16 @@ export class QueueStorage {
     throw new BrokerError(
       'RESOURCE_ERROR',
       `${queue} was closed by a stop or a move to another node, so the request may be unfinished`,
+    );
+  }
+
+  /** Starts an operation, which a queue that has closed cannot carry out. */
+  refuseIfClosed(): void {
+    this.refuseIfInterrupted();
+    if (!this.closed) return;
+    throw new BrokerError(
+      'NOT_FOUND',
+      `no ${describeResource('queue', this.definition.name, this.definition.vhost)}`,
     );
   }
 

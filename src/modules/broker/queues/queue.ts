@@ -6,7 +6,8 @@ import { describeResource } from '../quote.js';
 import { BehaviourView } from './behaviour-view.js';
 import { Behaviours, FEATURES } from './behaviours.js';
 import { DeadLetters } from './features/dead-letters/dead-letters.js';
-import { Deduplication } from './features/deduplication/deduplication.js';
+import * as componentKinds from './features/components.js';
+import { deduplication } from './features/deduplication/deduplication.js';
 import { Dispatcher } from './delivery/dispatcher.js';
 import { Gate } from './delivery/gate.js';
 import { LateSettlements } from './delivery/late-settlements.js';
@@ -15,6 +16,8 @@ import { Failures } from './features/failures.js';
 import { QueueCore } from './queue-core.js';
 import { Inspector } from './features/inspector.js';
 import { messageExpiry } from './features/message-expiry.js';
+import { type ComponentKind, Components, type QueueInternals } from './queue-component.js';
+import { answerOperation, type OperationName } from './queue-operation.js';
 import type { QueueFeature } from './queue-feature.js';
 import type {
   Acceptance,
@@ -32,8 +35,10 @@ import type {
 } from './queue-handle.js';
 import type { QueueHost } from './queue-host.js';
 import type { QueueSettings } from './settings/queue-settings.js';
-import { SERIES } from './queue-storage.js';
 import { Delays } from './features/delays/delays.js';
+
+const COMPONENT_KINDS: readonly ComponentKind[] = Object.values(componentKinds);
+const OPERATIONS = COMPONENT_KINDS.flatMap(({ operations = [] }) => operations);
 
 /** A queue that lives in this process. It joins its parts to one another, and decides little itself. */
 export class Queue implements QueueHandle {
@@ -45,7 +50,7 @@ export class Queue implements QueueHandle {
   private readonly behaviours: Behaviours;
   private readonly gate: Gate;
   private readonly dispatcher: Dispatcher;
-  private deduplication: Deduplication | undefined = undefined;
+  private readonly components = new Components(() => this.internals());
   private destroyed = false;
 
   constructor(
@@ -68,9 +73,7 @@ export class Queue implements QueueHandle {
   async open(): Promise<void> {
     await this.core.ttls.recover();
     await this.delays.recover();
-    if (this.core.storage.recoveredSeries.includes(SERIES.dedupIds)) {
-      await (this.deduplication = new Deduplication(this.core)).recover();
-    }
+    await this.components.recover(COMPONENT_KINDS, this.core.storage.recoveredSeries);
   }
 
   configure(settings: QueueSettings, paused: boolean): void {
@@ -81,7 +84,7 @@ export class Queue implements QueueHandle {
     if (this.core.ttls.limitsAny) this.behaviours.start(messageExpiry);
     this.behaviours.configure(settings);
     this.touch();
-    this.deduplication?.arm();
+    this.components.configure();
     for (const timed of this.delays.all) timed.arm();
     this.dispatcher.pump();
   }
@@ -198,19 +201,18 @@ export class Queue implements QueueHandle {
     return result;
   }
 
+  async call<Request, Answer>(operation: OperationName<Request, Answer>, request: Request): Promise<Answer> {
+    this.core.storage.refuseIfClosed();
+    return answerOperation(OPERATIONS, this.internals(), operation, request);
+  }
+
   close(): void {
     const { core } = this;
     core.storage.close();
     core.unsettled.close();
     core.keys?.forget();
-    for (const part of [
-      this.dispatcher,
-      core.throttle,
-      this.deduplication,
-      this.behaviours,
-      ...this.delays.all,
-    ])
-      part?.close();
+    this.components.close(this.destroyed);
+    for (const part of [this.dispatcher, core.throttle, this.behaviours, ...this.delays.all]) part?.close();
     for (const lane of core.lanes.all) lane.forget();
     core.consumers.close();
   }
@@ -225,7 +227,13 @@ export class Queue implements QueueHandle {
   checkInvariants(): void {
     if (this.core.closed) return;
     this.core.checkInvariants();
+    this.components.checkInvariants();
     for (const timed of this.delays.all) timed.checkInvariants();
+  }
+
+  private internals(): QueueInternals {
+    const { core, delays, deadLetters, dispatcher, components } = this;
+    return { core, delays, deadLetters, dispatcher, components, enqueue: this.enqueue.bind(this) };
   }
 
   private settleNow(id: number, settlement: Settlement): void {
@@ -273,15 +281,15 @@ export class Queue implements QueueHandle {
   private admitOnce(message: Message, directives: Directives, dedupId: string): Acceptance {
     const { core } = this;
     const { store } = core.context;
-    const deduplication = (this.deduplication ??= new Deduplication(core));
-    const verdict = deduplication.examine(dedupId);
+    const ids = this.components.of(deduplication);
+    const verdict = ids.examine(dedupId);
     if (verdict === 'repeat') {
       core.trace('duplicate', message);
       // Even a transient repeat waits, since its original may be on its way to the disk.
       return store.synced();
     }
     const durable = core.storage.isDurable(message);
-    const remember = verdict === 'new' ? (): void => deduplication.remember(durable) : undefined;
+    const remember = verdict === 'new' ? (): void => ids.remember(durable) : undefined;
     const admit = (): boolean => this.admit(message, directives, remember);
     if ((!remember && !directives.isCommitted) || !core.atomically(admit)) return this.refuse(message);
     return durable ? store.synced() : true;

@@ -14,6 +14,7 @@ import { Consumer, type ConsumeRequest, type Subscription } from './consumer.js'
 import { ConsumerWakeups } from './consumer-wakeups.js';
 import { Deliveries, type DeliveriesOwner } from './deliveries.js';
 import { DIRECT_REPLY_QUEUE, DirectReply } from './direct-reply.js';
+import { isOperationCall, OperationCalls } from './operation-calls.js';
 import { Publication } from './publication.js';
 import type { PublishGate } from './publish-gate.js';
 import { describeQueue, readSettleRequest } from './settle-request.js';
@@ -54,6 +55,7 @@ export class Session implements DeliveriesOwner {
   /** While a transaction is set, publishes and settlements wait in it for the commit. */
   transaction: Transaction | undefined = undefined;
   private reply: DirectReply | undefined = undefined;
+  private calls: OperationCalls | undefined = undefined;
   private readonly context: BrokerContext;
   private readonly wakeups: ConsumerWakeups;
   private readonly origin: PublishOrigin;
@@ -252,7 +254,15 @@ export class Session implements DeliveriesOwner {
   }
 
   /** An answer travels as the request's return, so a client needs no reply queue for it. */
-  private followSettleRequest(message: Message, answer: ((message: Message) => void) | undefined): true {
+  private followSettleRequest(
+    message: Message,
+    answer: ((message: Message) => void) | undefined,
+  ): Acceptance {
+    if (isOperationCall(message)) {
+      if (!answer)
+        throw preconditionFailed('an operation must be published as mandatory, since its answer is a return');
+      return (this.calls ??= new OperationCalls(this.connection, this.peer)).follow(message, answer);
+    }
     const request = readSettleRequest(message);
     if (request.kind === 'settle') this.settle(request.tag, request.settlement);
     else if (request.kind === 'touch') this.deliveries.touch(request.tag);

@@ -55,6 +55,7 @@ export type QueueCall =
   | [method: 'get' | 'status' | 'purge']
   | [method: 'browse', request: BrowseRequest]
   | [method: 'act', action: MessageAction, selector: MessageSelector, limit: number]
+  | [method: 'operation', name: string, request: unknown]
   | [method: 'prepare', intent: Intent]
   | [method: 'finish', id: TransactionId]
   | [method: 'subscribe', consumer: number, options: ConsumerOptions];

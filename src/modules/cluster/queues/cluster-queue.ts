@@ -20,6 +20,7 @@ import type {
   Subscriber,
 } from '../../broker/queues/queue-handle.js';
 import type { QueueHost } from '../../broker/queues/queue-host.js';
+import type { OperationName } from '../../broker/queues/queue-operation.js';
 import type { QueueSettings } from '../../broker/queues/settings/queue-settings.js';
 import { describeResource } from '../../broker/quote.js';
 import { SlidingMap } from '../../../common/sliding-map.js';
@@ -209,6 +210,16 @@ export class ClusterQueue implements QueueHandle {
 
   act(action: MessageAction, selector: MessageSelector, limit: number): Promise<ActionResult> {
     return this.use((queue) => queue.act(action, selector, limit));
+  }
+
+  async call<Request, Answer>(operation: OperationName<Request, Answer>, request: Request): Promise<Answer> {
+    try {
+      return await this.use((queue) => queue.call(operation, request));
+    } catch (error) {
+      // A caller has to tell a queue that is gone from one that is worth asking again.
+      const isPassing = error instanceof UnreachableError && !this.isDeleted;
+      throw isPassing ? new BrokerError('RESOURCE_ERROR', error.message) : error;
+    }
   }
 
   configure(settings: QueueSettings, paused: boolean): void {

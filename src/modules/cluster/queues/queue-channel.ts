@@ -94,6 +94,10 @@ export class QueueChannel implements QueueUser {
         messages: page.messages.map((each) => ({ ...each, message: link.pack(each.message) })),
       });
     }
+    if (call[0] === 'operation') {
+      const answer = await queue.call({ name: call[1] }, call[2]);
+      return () => answer;
+    }
     if (call[0] === 'prepare' || call[0] === 'finish') {
       const { participant } = this.owned;
       const outcome = await (call[0] === 'prepare'

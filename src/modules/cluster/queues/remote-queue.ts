@@ -14,6 +14,7 @@ import type {
   Settlement,
   Subscriber,
 } from '../../broker/queues/queue-handle.js';
+import type { OperationName } from '../../broker/queues/queue-operation.js';
 import type { Peer, ChannelReceiver } from '../links/peer.js';
 import { type Packed, type QueueCall, weightOf, WINDOW_BYTES } from '../links/protocol.js';
 import type { CommitEndpoint } from '../transactions/commit-endpoint.js';
@@ -37,8 +38,8 @@ interface Inbox {
 export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
   readonly isRemote = true;
   readonly commits: CommitEndpoint = {
-    prepare: (intent) => this.call(['prepare', intent]),
-    finish: (id) => this.call(['finish', id]),
+    prepare: (intent) => this.ask(['prepare', intent]),
+    finish: (id) => this.ask(['finish', id]),
   };
   private readonly channel: number;
   private readonly inboxes = new Map<Subscriber | number, Inbox>();
@@ -90,12 +91,10 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
     };
     this.inboxes.set(subscriber, inbox).set(number, inbox);
     // The owner keeps even a no-ack delivery until it has reached the consumer.
-    await this.call(['subscribe', number, { ...subscriber.options, noAck: false }]).catch(
-      (error: unknown) => {
-        for (const key of [subscriber, number]) this.inboxes.delete(key);
-        throw error;
-      },
-    );
+    await this.ask(['subscribe', number, { ...subscriber.options, noAck: false }]).catch((error: unknown) => {
+      for (const key of [subscriber, number]) this.inboxes.delete(key);
+      throw error;
+    });
   }
 
   unsubscribe(subscriber: Subscriber): void {
@@ -117,13 +116,13 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
   }
 
   get(): Promise<Fetched | undefined> {
-    return this.call(['get'], (fetched: Packed<Fetched> | null, unpack) =>
+    return this.ask(['get'], (fetched: Packed<Fetched> | null, unpack) =>
       fetched ? { ...fetched, message: unpack(fetched.message) } : undefined,
     );
   }
 
   status(): Promise<QueueStatus> {
-    return this.call(['status'], (status: QueueStatus) => ({
+    return this.ask(['status'], (status: QueueStatus) => ({
       ...status,
       counters: Object.assign(new Counters(), status.counters),
     }));
@@ -134,11 +133,11 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
   }
 
   purge(): Promise<number> {
-    return this.call(['purge']);
+    return this.ask(['purge']);
   }
 
   browse(request: BrowseRequest): Promise<BrowsedPage> {
-    return this.call(
+    return this.ask(
       ['browse', { ...request, limit: finite(request.limit) }],
       (page: { messages: Array<Packed<BrowsedMessage>>; nextAfterId?: number }, unpack) => ({
         nextAfterId: page.nextAfterId,
@@ -148,7 +147,11 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
   }
 
   act(action: MessageAction, selector: MessageSelector, limit: number): Promise<ActionResult> {
-    return this.call(['act', action, selector, finite(limit)]);
+    return this.ask(['act', action, selector, finite(limit)]);
+  }
+
+  call<Request, Answer>({ name }: OperationName<Request, Answer>, request: Request): Promise<Answer> {
+    return this.ask(['operation', name, request]);
   }
 
   deliver(consumer: number, id: number, message: Message, redelivered: boolean): void {
@@ -195,7 +198,7 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
     };
     inbox.pendingCuts++;
     this.sendCredit(inbox, prefetch);
-    this.call(['status']).then(giveBack, giveBack);
+    this.ask(['status']).then(giveBack, giveBack);
   }
 
   private sendCredit(inbox: Inbox, prefetch: number): void {
@@ -209,7 +212,7 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
     inbox.takenCount = inbox.takenBytes = 0;
   }
 
-  private call<Answer, Result = Answer>(
+  private ask<Answer, Result = Answer>(
     call: QueueCall,
     read?: (answer: Answer, unpack: (at: number) => Message) => Result,
   ): Promise<Result> {

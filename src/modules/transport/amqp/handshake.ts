@@ -26,6 +26,7 @@ const CAPABILITIES = [
   'direct_reply_to',
   'nestmq.extensions',
   'nestmq.long-jobs',
+  'nestmq.operations',
 ];
 
 export type Tuning = Required<Pick<ConnectionFacts, 'channelMax' | 'frameMax' | 'heartbeatSeconds'>>;

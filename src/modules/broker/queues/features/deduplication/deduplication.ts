@@ -5,6 +5,7 @@ import type { MessageSeries } from '../../../ports/message-store.js';
 import { describeResource } from '../../../quote.js';
 import { DIGEST_BYTES } from './digest-ring.js';
 import { DigestSet } from './digest-set.js';
+import type { ComponentKind, QueueComponent } from '../../queue-component.js';
 import type { QueueCore } from '../../queue-core.js';
 import { SERIES } from '../../queue-storage.js';
 
@@ -15,12 +16,17 @@ const NOT_STORED = 0;
 /** An id is stored as a message with its digest as the body, after these bytes for no address and no properties. */
 const EMPTY_HEAD_BYTES = 4;
 
+export const deduplication: ComponentKind<Deduplication> = {
+  series: [SERIES.dedupIds],
+  create: ({ core }) => new Deduplication(core),
+};
+
 /**
  * The `x-dedup-id`s that a queue took within its window. The id of a durable message is stored beside
  * it, as a tiny message of its own. That of a transient one is not, or a restart would lose the
  * message and still drop its resend.
  */
-export class Deduplication {
+export class Deduplication implements QueueComponent {
   private readonly seen = new DigestSet();
   private readonly deadline: Deadline;
   private readonly record = Buffer.alloc(EMPTY_HEAD_BYTES + DIGEST_BYTES);
@@ -73,12 +79,16 @@ export class Deduplication {
     this.arm();
   }
 
+  configure(): void {
+    this.arm();
+  }
+
   close(): void {
     this.deadline.cancel();
   }
 
-  /** Sets the timer for the oldest id. It has to be called when the window changes, too. */
-  arm(slackMs: number = SWEEP_SLACK_MS): void {
+  /** Sets the timer for the oldest id. */
+  private arm(slackMs: number = SWEEP_SLACK_MS): void {
     const { context, settings } = this.queue;
     this.deadline.noLaterThan(this.seen.oldestAtMs + settings.dedupWindowMs + slackMs, context.time.nowMs());
   }
