@@ -1,6 +1,8 @@
 export type { MqStatus } from './connection/connector.js';
 export type { MqConsumerHandle, MqSubscription } from './consuming/consumer-handle.js';
 export { MqContext, MqMessage } from './consuming/mq-context.js';
+export type { MqContract, MqPayload } from './contracts/contract.js';
+export { defineMessage } from './contracts/define-message.js';
 export {
   MqDefer,
   MqOperationError,

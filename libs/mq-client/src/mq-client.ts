@@ -5,24 +5,28 @@ import { checkDuration, invalid, MAX_TIMER_MS } from './checks.js';
 import type { MqStatus } from './connection/connector.js';
 import { handleOf, type MqConsumerHandle, type MqSubscription } from './consuming/consumer-handle.js';
 import type { MqMessage } from './consuming/mq-context.js';
+import { type MqContract, termsOf } from './contracts/contract.js';
+import { readResult } from './contracts/reply.js';
+import { isPending } from './maybe-promise.js';
 import type { MqRuntime } from './mq-runtime.js';
 import { ConsumerRecipient } from './nest/consumer-recipient.js';
 import { FunctionHandler, type MqHandler } from './nest/function-handler.js';
-import { CONSUMER_OPTIONS, PUBLISH_OPTIONS, REQUEST_OPTIONS, TARGET } from './option-tables.js';
+import { CONSUMER_OPTIONS, REQUEST_OPTIONS } from './option-tables.js';
 import type { MqConsumerOptions, MqPublishOptions, MqRequestOptions, MqTarget } from './options.js';
-import { compose } from './publishing/outgoing.js';
 import { PatternProxy } from './publishing/pattern-proxy.js';
+import { preparePublish } from './publishing/prepare.js';
 import { readReply } from './publishing/replies.js';
 import type { Registration } from './registration.js';
-import { consumerOptionsOf, queueNameOf } from './settings.js';
-import type { OptionTable } from './unknown-options.js';
+import { queueNameOf } from './settings.js';
 
-function withTarget(table: OptionTable): OptionTable {
-  return { ...table, names: { ...TARGET.names, ...table.names } };
-}
+type SubscribeOptions<Payload> = Omit<MqConsumerOptions, 'connection'> &
+  (
+    | { message?: undefined }
+    | { message: MqContract<unknown, Payload>; batch?: undefined }
+    | { message: MqContract<unknown, ItemOf<Payload>>; batch: object }
+  );
 
-/** `@MqPublish` needs it for every message, and merging it each time would cost more than the publish. */
-const TARGET_AND_PUBLISH = withTarget(PUBLISH_OPTIONS);
+type ItemOf<List> = List extends readonly (infer Item)[] ? Item : never;
 
 /** Publishes, requests and pulls. It connects on first use. */
 export class MqClient {
@@ -39,41 +43,50 @@ export class MqClient {
   }
 
   /** Resolves after the broker's confirm, or rejects with `MqPublishError`. */
-  async publish(
-    target: MqTarget,
-    payload: unknown,
+  async publish<Input = unknown>(
+    target: MqTarget | MqContract<Input>,
+    payload: NoInfer<Input>,
     options: MqPublishOptions = {},
   ): Promise<{ messageId: string }> {
     const { tracing, publisher } = this.runtime;
-    this.warnOfUnknown('MqClient.publish', target, options, PUBLISH_OPTIONS);
-    const message = compose(target, payload, options, this.runtime);
-    await tracing.send(message, () => publisher.publish(message));
+    const prepared = preparePublish(this.runtime, 'MqClient.publish', target, payload, options);
+    await publisher.callOrder.inTurn(prepared, (message) =>
+      tracing.send(message, () => publisher.publish(message)),
+    );
+    const message = isPending(prepared) ? await prepared : prepared;
     return { messageId: message.properties.messageId! };
   }
 
   /** Resolves with what the handler returns. Rejects with `MqRemoteError`, `MqRequestError` or `MqPublishError`. */
-  async request<Reply = unknown>(
-    target: MqTarget,
-    payload: unknown,
+  async request<Reply = unknown, Input = unknown>(
+    target: MqTarget | MqContract<Input, unknown, unknown, Reply>,
+    payload: NoInfer<Input>,
     options: MqRequestOptions = {},
   ): Promise<Reply> {
     const { settings, tracing, requester } = this.runtime;
-    this.warnOfUnknown('MqClient.request', target, options, REQUEST_OPTIONS);
     const timeoutMs = checkDuration(
       'timeoutMs',
       options.timeoutMs ?? settings.requestTimeoutMs,
       1,
       MAX_TIMER_MS,
     );
-    const message = compose(target, payload, options, this.runtime);
+    const prepared = preparePublish(
+      this.runtime,
+      'MqClient.request',
+      target,
+      payload,
+      options,
+      REQUEST_OPTIONS,
+    );
+    const message = isPending(prepared) ? await prepared : prepared;
     // The span is started before the request is sent, and should name this id.
     message.properties.correlationId ??= randomUUID();
-    const ask = (): Promise<Reply> =>
+    const ask = (): Promise<unknown> =>
       new Promise((resolve, reject) =>
         requester.send(message, timeoutMs, {
           reply(reply) {
             try {
-              resolve(readReply(reply, settings.serializer) as Reply);
+              resolve(readReply(reply, settings.serializer));
             } catch (error) {
               reject(error);
             }
@@ -82,7 +95,7 @@ export class MqClient {
           fail: reject,
         }),
       );
-    return tracing.send(message, ask);
+    return readResult(termsOf(target), await tracing.send(message, ask)) as Promise<Reply>;
   }
 
   /** Takes one message, which the caller acks or nacks. Resolves with `undefined` if the queue has none. */
@@ -94,17 +107,13 @@ export class MqClient {
   async subscribe<Payload = unknown>(
     queue: string,
     handler: MqHandler<Payload>,
-    options: Omit<MqConsumerOptions, 'connection'> = {},
+    options: SubscribeOptions<Payload> = {},
   ): Promise<MqSubscription> {
     if (typeof handler !== 'function') throw invalid('the handler', 'a function', handler);
     const { settings } = this.runtime;
     const { consumers } = this.registration;
     this.runtime.unknownOptions.check('MqClient.subscribe', options, CONSUMER_OPTIONS);
-    const recipient = new ConsumerRecipient(
-      new FunctionHandler(handler),
-      consumerOptionsOf(settings, queue, options),
-      this.runtime,
-    );
+    const recipient = new ConsumerRecipient(new FunctionHandler(handler), queue, options, this.runtime);
     const consumer = await consumers.add(queueNameOf(settings, queue), recipient);
     return Object.assign(handleOf(consumer), { unsubscribe: () => consumers.remove(consumer) });
   }
@@ -117,12 +126,5 @@ export class MqClient {
   /** A Nest `ClientProxy` that talks to `@EventPattern` and `@MessagePattern` handlers on this queue. */
   proxy(queue: string): ClientProxy {
     return new PatternProxy(this.runtime, queue);
-  }
-
-  private warnOfUnknown(place: string, target: MqTarget, options: object, table: OptionTable): void {
-    // One object may serve as both, and then holds the names of both.
-    if (target === options) table = table === PUBLISH_OPTIONS ? TARGET_AND_PUBLISH : withTarget(table);
-    else this.runtime.unknownOptions.check(place, target, TARGET, 'target.');
-    this.runtime.unknownOptions.check(place, options, table);
   }
 }

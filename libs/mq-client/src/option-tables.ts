@@ -1,3 +1,4 @@
+import type { HandlerOptions } from './contracts/contract.js';
 import type {
   MqAddress,
   MqConsumerOptions,
@@ -27,9 +28,10 @@ const meant = (name: string): string => `Did you mean "${name}"?`;
 const RETRY_ADVICE = 'Retries are set by the consumer\'s "retry", as { delaysMs: [1_000, 10_000] }.';
 const QUEUES_ADVICE = 'A queue\'s arguments go in MqModule\'s "queues".';
 
-export const CONSUMER_OPTIONS = tableOf<MqConsumerOptions>(
+export const CONSUMER_OPTIONS = tableOf<HandlerOptions>(
   {
     connection: true,
+    message: true,
     exchange: true,
     routingKey: true,
     tags: true,
@@ -56,7 +58,7 @@ export const CONSUMER_OPTIONS = tableOf<MqConsumerOptions>(
   },
 );
 
-const { connection: _chosenByModule, ...overridable } = CONSUMER_OPTIONS.names;
+const { connection: _chosenByModule, message: _tiedToHandler, ...overridable } = CONSUMER_OPTIONS.names;
 
 /** A queue's options reach amqplib, so these take effect although the type leaves them out. */
 const AMQPLIB_QUEUE_OPTIONS = {

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { checkDuration, checkText, checkWhole, MAX_NAME_BYTES, MAX_TIMER_MS } from './checks.js';
+import type { HandlerOptions } from './contracts/contract.js';
 import { jsonSerializer } from './json-serializer.js';
-import type { MqConsumerOptions, MqModuleOptions } from './options.js';
+import type { MqModuleOptions } from './options.js';
 import { quote } from './text.js';
 
 type Optional = 'connection' | 'classSerializer' | 'patternQueue' | 'tls' | 'maxMessageBytes';
@@ -50,11 +51,7 @@ export function queueNameOf({ queueNames }: Settings, name: string): string {
 }
 
 /** A handler's options, with those that the module has for its queue laid over them. */
-export function consumerOptionsOf(
-  settings: Settings,
-  name: string,
-  own: MqConsumerOptions,
-): MqConsumerOptions {
+export function consumerOptionsOf(settings: Settings, name: string, own: HandlerOptions): HandlerOptions {
   // A setting that `ConfigService` does not have leaves the decorator's in place.
   const overrides = Object.entries(settings.consumers[name] ?? {}).filter(([, value]) => value !== undefined);
   const merged = { ...own, ...Object.fromEntries(overrides) };

@@ -9,6 +9,8 @@ export interface Call {
   /** What a request-scoped provider sees as the pattern. */
   readonly pattern: string;
   readonly batch?: { readonly type?: Type };
+  /** The schema that has checked the payloads, if the handler has a contract. */
+  readonly schema?: unknown;
   /** It is told of the result, or of each value of an observable. */
   emit(value: unknown): void;
 }

@@ -5,7 +5,7 @@ import { quote } from '../text.js';
 import { UnknownOptions } from '../unknown-options.js';
 import { controllerMethods } from './discovery.js';
 import { consumerMarksOf, overridesConsumer } from './mq-consumer.decorator.js';
-import { publishSpecsOf } from './mq-publish.decorator.js';
+import { publishMarksOf } from './mq-publish.decorator.js';
 
 /** Throws or warns at boot about each use of the library's decorators that would not do what it seems to. */
 export function checkDecorators(
@@ -20,7 +20,7 @@ export function checkDecorators(
   for (const prototype of new Set([...controllers, ...providerPrototypes(modules)])) {
     for (const method of scanner.getAllMethodNames(prototype)) {
       const name = `${prototype.constructor.name}.${method}`;
-      for (const spec of publishSpecsOf(prototype, method))
+      for (const { spec } of publishMarksOf(prototype, method))
         unknownOptions.check(`@MqPublish on ${name}`, spec, PUBLISH_DECORATOR_OPTIONS);
       for (const { options } of consumerMarksOf(prototype, method)) {
         unknownOptions.check(`@MqConsumer on ${name}`, options, CONSUMER_OPTIONS);

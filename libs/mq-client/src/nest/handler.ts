@@ -1,4 +1,4 @@
-import type { ArgumentsHost } from '@nestjs/common';
+import type { ArgumentMetadata, ArgumentsHost } from '@nestjs/common';
 import { type ContextId, ContextIdFactory } from '@nestjs/core';
 import { type MessageHandler, RpcException } from '@nestjs/microservices';
 import { isObservable, type Observable, of, throwError } from 'rxjs';
@@ -10,7 +10,7 @@ import { type Method, type Proceeding, provideEntryPoint, STEPS } from './entry-
 import type { GlobalEnhancers } from './global-enhancers.js';
 import { RequestContextHost } from './internals.js';
 import { Invocation, invocations } from './invocation.js';
-import { publishSpecsOf } from './mq-publish.decorator.js';
+import { publishMarksOf } from './mq-publish.decorator.js';
 import { applyPipes, type Parameter, parametersOf } from './parameters.js';
 
 /** What a handler needs of the transport that Nest registered it with. */
@@ -33,7 +33,7 @@ export class Handler {
   ) {
     this.name = `${target.controller.name}.${target.method}`;
     this.entryPattern = provideEntryPoint(target.controller, target.method);
-    this.publishes = publishSpecsOf(target.controller.prototype as object, target.method).length > 0;
+    this.publishes = publishMarksOf(target.controller.prototype as object, target.method).length > 0;
   }
 
   async call(call: Call): Promise<Outcome> {
@@ -91,7 +91,7 @@ export class Handler {
       const extracted = parameter.extract(payload, call.context);
       args[index] = !isPayload && extracted instanceof Promise ? await extracted : extracted;
       try {
-        if (pipes.length > 0) args[index] = await applyPipes(args[index], pipes, metadata);
+        if (pipes.length > 0) args[index] = await applyPipes(args[index], pipes, forPipes(metadata, call));
       } catch (error) {
         invocation.refusedByPipe = true;
         throw error;
@@ -132,6 +132,11 @@ export class Handler {
   }
 }
 
+/** A `ValidationPipe` that saw a contract's class would run its `@Transform` a second time. */
+function forPipes(metadata: ArgumentMetadata, { schema }: Call): ArgumentMetadata {
+  return schema && metadata.metatype === schema ? { ...metadata, metatype: undefined } : metadata;
+}
+
 /** Fills in the payload parameters, and fails each item that a pipe refuses. Says whether any is left. */
 async function pipeItems(call: Call, parameters: readonly Parameter[], args: unknown[]): Promise<boolean> {
   const { deliveries, context, batch } = call;
@@ -142,7 +147,9 @@ async function pipeItems(call: Call, parameters: readonly Parameter[], args: unk
       const row: unknown[] = [];
       for (const column of columns) {
         const metadata = { ...column.metadata, metatype: column.metadata.data ? undefined : batch?.type };
-        row.push(await applyPipes(column.extract(delivery.payload, context), column.pipes, metadata));
+        row.push(
+          await applyPipes(column.extract(delivery.payload, context), column.pipes, forPipes(metadata, call)),
+        );
       }
       rows.set(delivery, row);
     } catch (error) {

@@ -1,14 +1,29 @@
+import type { HandlerOptions, MqContract } from '../contracts/contract.js';
+import type { HandlerDecorator } from '../contracts/handler-types.js';
 import type { MqConsumerOptions } from '../options.js';
 
 const CONSUMERS = 'nestmq:consumers';
 
 export interface ConsumerMark {
   readonly queue: string;
-  readonly options: MqConsumerOptions;
+  readonly options: HandlerOptions;
 }
 
+type BatchOptions = MqConsumerOptions & Required<Pick<MqConsumerOptions, 'batch'>>;
+
+/** Makes a controller's method the handler of a contract's messages, which it gets as an array. */
+export function MqConsumer<Payload, Reply>(
+  queue: string,
+  options: BatchOptions & { message: MqContract<unknown, Payload, Reply> },
+): HandlerDecorator<Payload[], Reply>;
+/** Makes a controller's method the handler of a contract's messages, and binds the queue to get them. */
+export function MqConsumer<Payload, Reply>(
+  queue: string,
+  options: MqConsumerOptions & { message: MqContract<unknown, Payload, Reply> },
+): HandlerDecorator<Payload, Reply>;
 /** Makes a controller's method the handler of a queue. Returning acks, and throwing retries. */
-export function MqConsumer(queue: string, options: MqConsumerOptions = {}): MethodDecorator {
+export function MqConsumer(queue: string, options?: MqConsumerOptions): MethodDecorator;
+export function MqConsumer(queue: string, options: HandlerOptions = {}): MethodDecorator {
   // The mark is kept under the method's name, which outlasts any decorator that replaces the function.
   return (prototype, method) => {
     const earlier = (Reflect.getOwnMetadata(CONSUMERS, prototype, method) ?? []) as ConsumerMark[];

@@ -1,4 +1,6 @@
 import { createHash } from 'node:crypto';
+import { invalid } from '../checks.js';
+import { type Computed, compute, type MqContract, termsOf } from '../contracts/contract.js';
 import type { MqClient } from '../mq-client.js';
 import { PUBLISH_DECORATOR_OPTIONS } from '../option-tables.js';
 import type { MqAddress, MqModuleOptions, MqPublishOptions } from '../options.js';
@@ -8,35 +10,58 @@ import { copyMetadata } from './metadata.js';
 
 const PUBLISHES = 'nestmq:publishes';
 
-type Computed<Fields, Result> = {
-  [Name in keyof Fields]: Fields[Name] | ((result: Result) => Fields[Name]);
-};
+type PublishOptions<Result> = Computed<MqPublishOptions, Result> & Pick<MqModuleOptions, 'connection'>;
 
-type PublishSpec<Result> = Computed<MqPublishOptions, Result> &
-  Pick<MqModuleOptions, 'connection'> &
+type PublishSpec<Result> = PublishOptions<Result> &
   ({ queue: string } | ({ exchange: string } & Computed<{ routingKey?: string }, Result>));
 
-type AsyncMethod = (...args: never[]) => Promise<unknown>;
+type AsyncMethod<Result = unknown> = (...args: never[]) => Promise<Result>;
 
-type AsyncMethodDecorator = <Method extends AsyncMethod>(
+/** What one `@MqPublish` was given. `spec` has the options, and the target too unless that is a contract. */
+export interface PublishMark {
+  readonly connection: string | undefined;
+  readonly contract: MqContract | undefined;
+  readonly spec: object;
+}
+
+type AsyncMethodDecorator<Result = unknown> = <Method extends AsyncMethod<Result>>(
   prototype: object,
   method: string | symbol,
   descriptor: TypedPropertyDescriptor<Method>,
 ) => void;
 
+/** Publishes what the method resolves to, unless that is `undefined` or `null`, by a contract. */
+export function MqPublish<Input>(
+  message: MqContract<Input>,
+  options?: PublishOptions<NoInfer<Input>>,
+): AsyncMethodDecorator<Input | undefined | null>;
 /** Publishes what the method resolves to, unless that is `undefined` or `null`, and waits for the confirm. */
 // oxlint-disable-next-line typescript/no-explicit-any -- a decorator's argument cannot learn its method's type
-export function MqPublish<Result = any>(target: string | PublishSpec<Result>): AsyncMethodDecorator {
-  const { connection, ...spec }: PublishSpec<Result> =
-    typeof target === 'string' ? { queue: target } : target;
+export function MqPublish<Result = any>(target: string | PublishSpec<Result>): AsyncMethodDecorator;
+export function MqPublish(
+  target: string | PublishSpec<never>,
+  given?: PublishOptions<never>,
+): AsyncMethodDecorator {
+  // An import cycle leaves a contract undefined.
+  if (target === undefined)
+    throw invalid('the target of @MqPublish', 'a queue, an address or a contract', target);
+  const terms = termsOf(target);
+  const contract = terms && (target as MqContract);
+  const { connection, ...spec }: PublishOptions<never> & { queue?: string } = contract
+    ? { ...given }
+    : typeof target === 'string'
+      ? { queue: target }
+      : target;
   const clientKey = Symbol.for(`nestmq:client:${connection ?? ''}`);
   // Any other option is reported at boot.
-  const known = Object.entries(spec).filter(([option]) => option in PUBLISH_DECORATOR_OPTIONS.names);
+  const known = Object.fromEntries(
+    Object.entries(spec).filter(([option]) => option in PUBLISH_DECORATOR_OPTIONS.names),
+  );
   return (prototype, method, descriptor) => {
     const original = descriptor.value!;
     const name = `${prototype.constructor.name}.${String(method)}`;
     // Two outputs of one method may meet in a queue, where one must not pass for a repeat of the other.
-    const earlier = (Reflect.getOwnMetadata(PUBLISHES, prototype, method) ?? []) as object[];
+    const earlier = (Reflect.getOwnMetadata(PUBLISHES, prototype, method) ?? []) as PublishMark[];
     const output = earlier.length === 0 ? name : `${name}#${earlier.length}`;
 
     async function publishing(
@@ -56,13 +81,10 @@ export function MqPublish<Result = any>(target: string | PublishSpec<Result>): A
       try {
         const result = await original.apply(this, args);
         if (result !== undefined && result !== null) {
-          const values = known.map(([option, value]) => [
-            option,
-            typeof value === 'function' ? value(result as Result) : value,
-          ]);
-          const options = Object.fromEntries(values) as MqAddress & MqPublishOptions;
-          options.messageId ??= options.properties?.messageId ?? (input && deriveId(input, output));
-          await client.publish(options, result, options);
+          const options = compute<object>(known, result) as MqAddress & MqPublishOptions;
+          options.messageId ??= options.properties?.messageId;
+          if (input && !terms?.options.messageId) options.messageId ??= deriveId(input, output);
+          await client.publish(contract ?? options, result, options);
         }
         confirmed = true;
         return result;
@@ -74,13 +96,13 @@ export function MqPublish<Result = any>(target: string | PublishSpec<Result>): A
     copyMetadata(original, publishing);
     descriptor.value = publishing as AsyncMethod as typeof original;
     InjectMqClient(connection)(prototype, clientKey);
-    Reflect.defineMetadata(PUBLISHES, [...earlier, spec], prototype, method);
+    Reflect.defineMetadata(PUBLISHES, [...earlier, { connection, contract, spec }], prototype, method);
   };
 }
 
 /** The arguments of a method's `@MqPublish` decorators. */
-export function publishSpecsOf(prototype: object, method: string): object[] {
-  return (Reflect.getMetadata(PUBLISHES, prototype, method) ?? []) as object[];
+export function publishMarksOf(prototype: object, method: string): PublishMark[] {
+  return (Reflect.getMetadata(PUBLISHES, prototype, method) ?? []) as PublishMark[];
 }
 
 /** A UUID of version 8, the same whenever this handler is given these messages. */

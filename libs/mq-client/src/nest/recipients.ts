@@ -39,8 +39,7 @@ export function findRecipients(
   for (const target of targets) {
     for (const { queue, options } of consumerMarksOf(target.controller.prototype as object, target.method)) {
       if (options.connection !== settings.connection) continue;
-      const merged = consumerOptionsOf(settings, queue, options);
-      add(queue, new ConsumerRecipient(new Handler(host, target), merged, runtime));
+      add(queue, new ConsumerRecipient(new Handler(host, target), queue, options, runtime));
     }
     const { patterns, isEvent } = patternsOf(target);
     for (const pattern of patterns) patternRecipient?.add(pattern, new Handler(host, target), isEvent);

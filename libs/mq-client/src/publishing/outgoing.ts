@@ -25,6 +25,17 @@ export interface Outgoing {
   readonly extension?: string;
 }
 
+/** A payload that the serializer has written already. */
+export class Serialized {
+  readonly body: Buffer;
+  readonly contentType: string;
+
+  constructor({ body, contentType }: ReturnType<MqSerializer['serialize']>) {
+    this.body = body;
+    this.contentType = contentType;
+  }
+}
+
 /** What decides how an app's payloads are written, and its queues named. */
 interface Format {
   readonly settings: Pick<Settings, 'queueNames'> & { serializer: Pick<MqSerializer, 'serialize'> };
@@ -68,7 +79,8 @@ export function compose(
     if (given) setProperties(properties, given);
     if (given?.replyTo) properties.replyTo = queueNames.get(given.replyTo) ?? given.replyTo;
     step = 'Cannot serialise the payload';
-    const { body, contentType } = serializer.serialize(classSerializer.apply(payload));
+    const { body, contentType } =
+      payload instanceof Serialized ? payload : serializer.serialize(classSerializer.apply(payload));
     properties.contentType ??= contentType;
     const extension = EXTENSION_OPTIONS.find((name) => options[name] !== undefined);
     return { exchange, routingKey, body, properties, extension };

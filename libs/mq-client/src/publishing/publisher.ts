@@ -5,6 +5,7 @@ import type { Topology } from '../connection/topology.js';
 import type { MqPublishError } from '../errors.js';
 import type { Settings } from '../settings.js';
 import { messageOf } from '../text.js';
+import { CallOrder } from './call-order.js';
 import type { Outgoing } from './outgoing.js';
 import { Publication } from './publication.js';
 
@@ -33,6 +34,7 @@ export interface PublisherRole {
 
 /** Sends messages in order, and settles each one's promise by its confirm or its deadline. */
 export class Publisher {
+  readonly callOrder: CallOrder;
   private waiting = new Set<Publication>();
   private readonly inFlight = new Set<Publication>();
   private pendingBytes = 0;
@@ -46,6 +48,7 @@ export class Publisher {
     private readonly settings: Settings,
     private readonly role: PublisherRole,
   ) {
+    this.callOrder = new CallOrder(settings.maxPendingMessages);
     connector.on('connect', () => this.pump()).on('unblocked', () => this.pump());
     connector.on('refused', (error) => this.failAll(error.message));
   }
@@ -64,6 +67,7 @@ export class Publisher {
 
   /** Resolves when every publish made so far is settled, or overdue. */
   async flush(): Promise<void> {
+    if (this.callOrder.cleared) await this.callOrder.cleared;
     const awaited = [...this.inFlight, ...this.waiting].filter(({ overdue }) => !overdue);
     await Promise.allSettled(awaited.map(({ confirmed }) => confirmed));
   }
