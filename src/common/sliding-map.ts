@@ -95,8 +95,17 @@ export class SlidingMap<Value> {
   /** In no particular order. */
   rows(): number[] {
     const rows: number[] = [];
-    for (let row = 0; rows.length < this.size; row++) if (this.slots[row] !== undefined) rows.push(row);
+    this.forEachRow((row) => rows.push(row));
     return rows;
+  }
+
+  /** `visit` must not add or remove a key. */
+  forEachRow(visit: (row: number) => void): void {
+    for (let row = 0, left = this.size; left > 0; row++) {
+      if (this.slots[row] === undefined) continue;
+      left--;
+      visit(row);
+    }
   }
 
   values(): Value[] {

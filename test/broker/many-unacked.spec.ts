@@ -79,6 +79,20 @@ describe('thousands of unacked messages', () => {
     expect((await drain({ client }, kept.length)).map(describeMessage)).toEqual(kept.map(sent));
   });
 
+  it('survive a purge of those that were requeued between them, and of newer ones', async () => {
+    const broker = await holding();
+    const returns = (index: number) => index > 1000 && index % 500 !== 0 && index % 14 === 2;
+    const returned = range(COUNT).filter(returns);
+    for (const index of returned) broker.consumer.nack(broker.held[index]!);
+    broker.client.publish('', 'q', Buffer.from('newer'), { persistent: true });
+    await broker.has({ unackedCount: COUNT - returned.length, messageCount: returned.length + 1 });
+    expect((await broker.client.purgeQueue('q')).messageCount).toBe(returned.length + 1);
+    const client = await broker.reopen();
+    const kept = range(COUNT).filter((index) => index % 2 === 0 && !returns(index));
+    expect((await client.checkQueue('q')).messageCount).toBe(kept.length);
+    expect((await drain({ client }, kept.length)).map(describeMessage)).toEqual(kept.map(sent));
+  });
+
   it('can be browsed in order', async () => {
     const { service } = await holding();
     const browsed = await service.browse('q', { state: 'unsettled', limit: 3000 });

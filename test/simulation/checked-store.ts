@@ -170,7 +170,12 @@ export class CheckedStore implements MessageStore {
       },
       markDelivered: (id) => series.markDelivered(id),
       clear: (keep) => {
-        this.remove(rows().filter((row) => !keep.some(({ id }) => id === row.id)));
+        const purged = rows().filter(({ id }) => !keep?.ids.includes(id));
+        assert(
+          purged.every(({ id }) => id >= (keep?.allBelowId ?? 0)),
+          'a purge passes over a message',
+        );
+        this.remove(purged);
         series.clear(keep);
       },
       read: (afterId, limit) =>

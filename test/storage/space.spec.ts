@@ -90,7 +90,7 @@ describe('disk space', () => {
 
   it.each([
     ['drained', (subject: SimulatedStore) => subject.remove(range(1, 200))],
-    ['purged', async (subject: SimulatedStore) => subject.series().clear([])],
+    ['purged', async (subject: SimulatedStore) => subject.series().clear()],
     ['deleted', (subject: SimulatedStore) => subject.run(subject.store.durable(ORDERS).destroy())],
   ])('gives back the space of a %s queue', async (_, empty) => {
     const subject = await backlog(200);

@@ -25,6 +25,11 @@ export function stored(
   return { id, message, enqueuedAtMs: 1000.5, dueAtMs: 0, deliveryCount: 0, failedAttempts: 0, ...changes };
 }
 
+export function kept(ids: number[], allBelowId = 1) {
+  const bodySizes = Float64Array.from(ids, (id) => stored(id).message.bodySize);
+  return { ids: Float64Array.from(ids), bodySizes, allBelowId };
+}
+
 export async function readAll(series: MessageSeries, limit = EVERYTHING) {
   const all: StoredMessage[] = [];
   for (let page; (page = await series.read(all.at(-1)?.id ?? 0, limit)).length > 0;) all.push(...page);
@@ -154,12 +159,26 @@ export function describeMessageStore(name: string, provision: Provision<MessageS
       await reopen();
       const both = series();
       append(both, 4, 5);
-      both.clear([stored(4), stored(2)]);
+      both.clear(kept([4, 2]));
       append(both, 6);
       expect(await liveIds(both)).toEqual([2, 4, 6]);
       await reopen();
       expect(await liveIds(series())).toEqual([2, 4, 6]);
       expect(series().recovered).toMatchObject({ count: 3, bodyBytes: 18 });
+    });
+
+    it.each([3, 6, Infinity])('keeps its totals when a clear need not look below %d', async (allBelowId) => {
+      const { series, reopen } = await start();
+      append(series(), 1, 2, 3, 4);
+      await reopen();
+      const both = series();
+      append(both, 5, 6, 7);
+      remove(both, 2, ...[3, 6].filter((id) => id < allBelowId));
+      both.clear(kept([7, 1, 5, 4], allBelowId));
+      expect(await liveIds(both)).toEqual([1, 4, 5, 7]);
+      await reopen();
+      expect(await liveIds(series())).toEqual([1, 4, 5, 7]);
+      expect(series().recovered).toMatchObject({ count: 4, bodyBytes: 24 });
     });
 
     it('lets no old removal touch a message that is numbered after a restart', async () => {

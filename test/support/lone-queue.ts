@@ -222,8 +222,8 @@ class MemorySeries implements MessageSeries {
 
   markDelivered() {}
 
-  clear(keep: ReadonlyArray<{ id: number }>) {
-    for (const id of this.rows.keys()) if (!keep.some((kept) => kept.id === id)) this.rows.delete(id);
+  clear(keep?: { ids: Float64Array }) {
+    for (const id of this.rows.keys()) if (!keep?.ids.includes(id)) this.rows.delete(id);
   }
 
   async read(afterId: number, limit: { messages: number }) {

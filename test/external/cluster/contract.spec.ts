@@ -14,6 +14,7 @@ import {
   describeMessageStore,
   describeTopologyStore,
   HOSTILE,
+  kept,
   ORDERS,
   readAll,
   stored,
@@ -189,7 +190,7 @@ describe('ReplicatedStore in a full database', () => {
     store.durable(ORDERS).series(1).append(stored(8));
     store.commit();
     if (how === 'acks') for (const id of [1, 3, 5]) series.remove(id, SIZE);
-    else series.clear([stored(4), stored(7)]);
+    else series.clear(kept([4, 7]));
     expect(await store.freed()).toBe(true);
     const next = await owner();
     expect(await idsIn(next.series)).toEqual([2, 4]);

@@ -100,6 +100,19 @@ const SCENARIOS = {
       return () => channel.purgeQueue(name);
     },
   ],
+  'purge-among-unacked': [
+    10_000,
+    async (name, count) => {
+      await (
+        await prepareCommit(name, 2 * count)
+      )();
+      // The oldest message is ready again, so the purge has to go around every other.
+      const first = await channel.get(name);
+      await hold(name, 2 * count - 1, (index) => index % 2 === 0);
+      channel.nack(first);
+      return () => channel.purgeQueue(name);
+    },
+  ],
   'queues-expire-messages': [
     100,
     async (name, count) => {

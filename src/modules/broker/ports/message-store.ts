@@ -14,11 +14,19 @@ export interface StoredMessage {
   readonly failedAttempts: number;
 }
 
-/** As much of a message as a store needs to leave it alone. */
-export interface KeptMessage {
-  readonly id: number;
-  readonly message: Pick<Message, 'bodySize'>;
+/** The messages that a purge leaves alone. There may be millions, so they are two columns, in any order. */
+export interface KeptMessages {
+  readonly ids: Float64Array;
+  readonly bodySizes: Float64Array;
+  /** Every live message with a lower id is among them, so a store need not look there. */
+  readonly allBelowId: number;
 }
+
+export const NOTHING_KEPT: KeptMessages = {
+  ids: new Float64Array(0),
+  bodySizes: new Float64Array(0),
+  allBelowId: 1,
+};
 
 export interface ReadLimit {
   readonly messages: number;
@@ -47,7 +55,7 @@ export interface MessageSeries {
   /** Called for every first delivery, with rising ids; only the latest has to be written. */
   markDelivered(id: number): void;
   /** Removes every message but those in `keep`, as one operation. */
-  clear(keep: readonly KeptMessage[]): void;
+  clear(keep?: KeptMessages): void;
 
   /**
    * The first live messages after `afterId`, in order and without a gap, though perhaps fewer than

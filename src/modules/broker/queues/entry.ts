@@ -1,5 +1,5 @@
 import type { Message } from '../message/message.js';
-import type { KeptMessage, MessageSeries, StoredMessage } from '../ports/message-store.js';
+import type { MessageSeries, StoredMessage } from '../ports/message-store.js';
 import type { Subscriber } from './queue-handle.js';
 
 /** This is roughly what the objects around a message take in memory. */
@@ -39,9 +39,6 @@ export class Entry implements StoredMessage {
     return this.message.size + ENTRY_OVERHEAD_BYTES;
   }
 }
-
-/** What a purge has to know of an entry that it spares. */
-export type KeptEntry = KeptMessage & Pick<Entry, 'series' | 'orderKey'>;
 
 /** A copy with some fields changed, to be stored. */
 export function revised(stored: StoredMessage, changes: Partial<StoredMessage>): StoredMessage {

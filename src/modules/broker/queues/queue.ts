@@ -173,11 +173,11 @@ export class Queue implements QueueHandle {
     const count = await core.exclusively(async () => {
       if (core.closed) return 0;
       const waiting = core.readyCount + delays.count('delayed') + delays.count('retrying');
-      const keep = core.unsettled.kept();
+      const spared = core.unsettled.bySeries();
       core.atomically(() => {
-        for (const lane of core.lanes.all) lane.clear(keep);
+        for (const lane of core.lanes.all) lane.clear(spared, !!core.keys?.parkedCount);
         for (const timed of delays.all) timed.clear();
-        core.keys?.clear(keep);
+        core.keys?.clear(core.unsettled.unpacked());
       });
       core.host.tracer?.emptied('purged', this.name);
       core.pump();

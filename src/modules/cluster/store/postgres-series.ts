@@ -1,11 +1,12 @@
-import type {
-  KeptMessage,
-  MessageSeries,
-  ReadLimit,
-  StoredMessage,
+import {
+  type KeptMessages,
+  type MessageSeries,
+  NOTHING_KEPT,
+  type ReadLimit,
+  type StoredMessage,
 } from '../../broker/ports/message-store.js';
 import { viewOf } from '../../storage/messages/format/frames.js';
-import { IdRanges, rangesAround } from '../../storage/messages/format/id-ranges.js';
+import { forEachPurgedRange, IdRanges } from '../../storage/messages/format/id-ranges.js';
 import { contentSizeAt, HEAD_BYTES, idAt, readRecord } from '../../storage/messages/format/records.js';
 import type { BatchWriter } from './batch-writer.js';
 import type { ChunkReader, ChunkRow } from './chunk-reader.js';
@@ -60,11 +61,11 @@ export class PostgresSeries implements MessageSeries {
     this.writer.changesOf(this.totals);
   }
 
-  clear(keep: readonly KeptMessage[]): void {
-    const kept = keep.map(({ id }) => id).sort((left, right) => left - right);
-    this.change()?.removed.addAll(rangesAround(kept, this.totals.lastId).within());
-    this.totals.count = keep.length;
-    this.totals.bodyBytes = keep.reduce((sum, { message }) => sum + message.bodySize, 0);
+  clear(keep: KeptMessages = NOTHING_KEPT): void {
+    const changes = this.change();
+    forEachPurgedRange(keep, this.totals.lastId, (first, last) => changes?.removed.add(first, last));
+    this.totals.count = keep.ids.length;
+    this.totals.bodyBytes = keep.bodySizes.reduce((sum, size) => sum + size, 0);
   }
 
   async read(afterId: number, limit: ReadLimit): Promise<StoredMessage[]> {

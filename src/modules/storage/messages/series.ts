@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict';
-import type {
-  KeptMessage,
-  MessageSeries,
-  ReadLimit,
-  StoredMessage,
+import {
+  type KeptMessages,
+  type MessageSeries,
+  NOTHING_KEPT,
+  type ReadLimit,
+  type StoredMessage,
 } from '../../broker/ports/message-store.js';
-import { rangesAround } from './format/id-ranges.js';
+import { forEachPurgedRange } from './format/id-ranges.js';
 import { seriesKey } from './format/operations.js';
 import type { Journal } from './journal/journal.js';
 import type { JournalFile } from './journal/journal-file.js';
@@ -80,30 +81,19 @@ export class Series implements MessageSeries {
     if (!this.markIsPending) this.deferDeliveryMark();
   }
 
-  clear(keep: readonly KeptMessage[]): void {
-    const kept = keep.toSorted((left, right) => left.id - right.id);
-    const removed = rangesAround(
-      kept.map(({ id }) => id),
-      this.lastId,
-    );
-    if (removed.rangeCount === 0) return;
-    const file = this.file();
-    for (const [first, last] of removed.within()) {
-      file.remove(this.key, first, last, true);
-      for (const run of this.runs) run.remove(first, last);
-    }
-    for (const segment of this.segments) {
-      for (const [first, last] of removed.within(segment.name.fromId, segment.lastId))
-        segment.markRemoved(first, last);
+  clear(keep: KeptMessages = NOTHING_KEPT): void {
+    let file: JournalFile | undefined;
+    // Between scattered unacked messages, most ranges have nothing left to remove.
+    forEachPurgedRange(keep, this.lastId, (first, last) => {
+      if (this.forgetRange(first, last)) (file ??= this.file()).remove(this.key, first, last, true);
+    });
+    if (!file) return;
+    const touched = this.segments.slice(this.segmentIndexFrom(keep.allBelowId));
+    for (const segment of touched) {
       file.freedBytes += segment.data.size;
       segment.live = { count: 0, bodyBytes: 0 };
     }
-    for (const { id, message } of kept) {
-      const segment = this.segmentOf(id);
-      if (!segment || segment.state.removed.has(id)) continue;
-      segment.live.count++;
-      segment.live.bodyBytes += message.bodySize;
-    }
+    if (touched.length > 0) this.countAsLive(keep, touched[0]!.name.fromId);
     this.journal.noteChange();
   }
 
@@ -149,6 +139,12 @@ export class Series implements MessageSeries {
   }
 
   segmentOf(id: number): Segment | undefined {
+    const segment = this.segments[this.segmentIndexFrom(id)];
+    return segment && segment.name.fromId <= id ? segment : undefined;
+  }
+
+  /** Returns the index of the first segment that does not end before `id`. */
+  private segmentIndexFrom(id: number): number {
     let low = 0;
     let high = this.segments.length;
     while (low < high) {
@@ -156,8 +152,39 @@ export class Series implements MessageSeries {
       if (this.segments[middle]!.lastId < id) low = middle + 1;
       else high = middle;
     }
-    const segment = this.segments[low];
-    return segment && segment.name.fromId <= id ? segment : undefined;
+    return low;
+  }
+
+  /** Removes a range from the segments and runs, and says whether any of it may have been live. */
+  private forgetRange(firstId: number, lastId: number): boolean {
+    const { segments } = this;
+    let found = false;
+    for (let index = this.segmentIndexFrom(firstId); index < segments.length; index++) {
+      const segment = segments[index]!;
+      if (segment.name.fromId > lastId) break;
+      const first = Math.max(firstId, segment.name.fromId);
+      const last = Math.min(lastId, segment.lastId);
+      if (segment.state.removed.runEnd(first) >= last) continue;
+      segment.markRemoved(first, last);
+      found = true;
+    }
+    for (const run of this.runs) {
+      const { liveCount } = run;
+      if (firstId <= run.ids.last! && lastId >= run.ids.first!) run.remove(firstId, lastId);
+      found ||= run.liveCount < liveCount;
+    }
+    return found;
+  }
+
+  /** Adds the messages from `fromId` on to the totals of their segments. */
+  private countAsLive({ ids, bodySizes }: KeptMessages, fromId: number): void {
+    for (let index = 0; index < ids.length; index++) {
+      const id = ids[index]!;
+      const segment = id >= fromId ? this.segmentOf(id) : undefined;
+      if (!segment || segment.state.removed.has(id)) continue;
+      segment.live.count++;
+      segment.live.bodyBytes += bodySizes[index]!;
+    }
   }
 
   /** Returns the current journal file, and notes there that its checkpoint must visit this queue. */

@@ -4,10 +4,12 @@ import type { BrokerContext } from '../../context.js';
 import { KIB } from '../../limits.js';
 import type { MessageSeries } from '../../ports/message-store.js';
 import { NO_ROW, SlidingMap } from '../../../../common/sliding-map.js';
-import { Entry, type KeptEntry } from '../entry.js';
-import { type EntryPager, PAGED_ENTRY_BYTES, PagedEntry } from '../entry-pager.js';
+import { NumberList } from '../../../../common/number-list.js';
+import { Entry } from '../entry.js';
+import { bodySizeOf, type EntryPager, PAGED_ENTRY_BYTES, PagedEntry } from '../entry-pager.js';
 import { EntryArena } from './entry-arena.js';
 import type { PageSource } from '../ready/lane.js';
+import type { SparedEntries } from '../ready/paged-fifo.js';
 import type { Subscriber } from '../queue-handle.js';
 import { SCAN_LIMIT } from '../queue-storage.js';
 
@@ -145,22 +147,25 @@ export class UnsettledEntries implements PageSource {
     return byId.rows().map((row) => this.paged(byId.keyAt(row)) ?? this.entryAt(row));
   }
 
-  /** Describes the entries, without unpacking them, for a purge that has to spare them. */
-  kept(): KeptEntry[] {
+  /** Lists the entries of each series, without unpacking them, for a purge that has to spare them. */
+  bySeries(): Map<MessageSeries, SparedEntries> {
     const { byId } = this;
-    return byId.rows().map((row) => {
+    const lists = new Map<MessageSeries, SparedEntries>();
+    byId.forEachRow((row) => {
       const held = byId.valueAt(row);
-      if (held instanceof Entry) return held;
-      if (held instanceof PagedEntry)
-        return {
-          id: held.id,
-          series: held.series,
-          orderKey: held.orderKey,
-          message: { bodySize: held.bodySize },
-        };
-      const message = { bodySize: byId.cell(row, BODY_SIZE) };
-      return { id: byId.keyAt(row), message, series: held.series, orderKey: undefined };
+      if (!held.series) return;
+      let list = lists.get(held.series);
+      if (!list) lists.set(held.series, (list = { ids: new NumberList(), bodySizes: new NumberList() }));
+      list.ids.push(byId.keyAt(row));
+      const isObject = held instanceof Entry || held instanceof PagedEntry;
+      list.bodySizes.push(isObject ? bodySizeOf(held) : byId.cell(row, BODY_SIZE));
     });
+    return lists;
+  }
+
+  /** The entries that are objects, as all with an order key are. */
+  unpacked(): Array<Entry | PagedEntry> {
+    return this.byId.values().filter((held) => held instanceof Entry || held instanceof PagedEntry);
   }
 
   someAreWith(subscriber: Subscriber): boolean {

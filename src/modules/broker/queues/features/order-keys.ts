@@ -1,7 +1,7 @@
 import assert from 'node:assert';
 import { MIB } from '../../limits.js';
 import { removalsStored, type StoredMessage } from '../../ports/message-store.js';
-import { Entry, type KeptEntry, orderKeyOf, revised } from '../entry.js';
+import { Entry, orderKeyOf, revised } from '../entry.js';
 import { type Lane, pagesInMemory, type PageSource } from '../ready/lane.js';
 import { fetchBatchSize, SCAN_LIMIT, SERIES } from '../queue-storage.js';
 import type { Lanes } from '../ready/lanes.js';
@@ -166,9 +166,9 @@ export class OrderKeys implements PageSource {
   }
 
   /** Forgets every parked message, and every holder but `keep`. */
-  clear(keep: Iterable<KeptEntry>): void {
+  clear(keep: Iterable<Pick<Entry, 'id' | 'orderKey'>>): void {
     this.forget();
-    if (this.spilledTransient) this.queue.storage.series(SERIES.parked, false).clear([]);
+    if (this.spilledTransient) this.queue.storage.series(SERIES.parked, false).clear();
     for (const { orderKey, id } of keep) if (orderKey !== undefined) this.claim(orderKey, id);
   }
 

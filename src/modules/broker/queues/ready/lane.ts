@@ -1,10 +1,10 @@
 import assert from 'node:assert';
-import type { ReadLimit, StoredMessage } from '../../ports/message-store.js';
-import type { Entry, KeptEntry } from '../entry.js';
+import type { MessageSeries, ReadLimit, StoredMessage } from '../../ports/message-store.js';
+import type { Entry } from '../entry.js';
 import type { PagedEntry } from '../entry-pager.js';
 import { SCAN_LIMIT } from '../queue-storage.js';
 import type { Outline } from './outline.js';
-import { PagedFifo, type FifoOwner } from './paged-fifo.js';
+import { PagedFifo, type FifoOwner, type SparedEntries } from './paged-fifo.js';
 import { ReturnedEntries } from './returned-entries.js';
 
 const byId = (left: StoredMessage, right: StoredMessage): number => left.id - right.id;
@@ -69,9 +69,11 @@ export class Lane {
     return this.returned ? [this.durable, this.transient, this.returned] : [this.durable, this.transient];
   }
 
-  clear(keep: readonly KeptEntry[]): void {
-    this.durable.clear(keep);
-    this.transient.clear([]);
+  /** Empties the lane and its series. `hasParked` says that those may hold ready messages that it does not know. */
+  clear(spared: ReadonlyMap<MessageSeries, SparedEntries>, hasParked: boolean): void {
+    const firstId = Math.min(this.durable.firstId, this.returned?.firstDurableId ?? Infinity);
+    this.durable.clear(spared, hasParked ? 1 : firstId);
+    this.transient.clear();
     this.returned?.clear();
   }
 

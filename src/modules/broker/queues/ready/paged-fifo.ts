@@ -1,9 +1,10 @@
 import assert from 'node:assert';
 import Denque from 'denque';
+import type { NumberList } from '../../../../common/number-list.js';
 import type { BrokerContext } from '../../context.js';
 import { KIB, MIB } from '../../limits.js';
 import type { MessageSeries, ReadLimit, StoredMessage } from '../../ports/message-store.js';
-import { Entry, type KeptEntry } from '../entry.js';
+import { Entry } from '../entry.js';
 import type { EntryPager, PagedEntry } from '../entry-pager.js';
 import type { QueueStorage } from '../queue-storage.js';
 import { type Outline, outlineOf } from './outline.js';
@@ -12,6 +13,12 @@ const MIN_READ_BYTES = 8 * KIB;
 const MAX_READ_BYTES = MIB / 2;
 /** A read counts each message as at least this large, so that many tiny ones take no more memory than a few large ones. */
 const BYTES_PER_READ_MESSAGE = 512;
+
+/** The entries of one series that a purge spares. */
+export interface SparedEntries {
+  readonly ids: NumberList;
+  readonly bodySizes: NumberList;
+}
 
 export interface FifoOwner {
   readonly context: BrokerContext;
@@ -144,10 +151,12 @@ export class PagedFifo {
     return this.series.read(afterId, limit);
   }
 
-  /** Empties the FIFO, and its series of all but `keep`. */
-  clear(keep: readonly KeptEntry[]): void {
+  /** Empties the FIFO, and its series of all but the spared. The series has no others below `allBelowId`. */
+  clear(spared?: ReadonlyMap<MessageSeries, SparedEntries>, allBelowId: number = 1): void {
     this.forget();
-    this.stored?.clear(keep.filter((entry) => entry.series === this.stored));
+    if (!this.stored) return;
+    const own = spared?.get(this.stored);
+    this.stored.clear(own && { ids: own.ids.all, bodySizes: own.bodySizes.all, allBelowId });
   }
 
   /** Gives back its memory, and leaves the series as it is. */

@@ -25,6 +25,10 @@ export class ReturnedEntries {
 
   constructor(private readonly owner: FifoOwner) {}
 
+  get firstDurableId(): number | undefined {
+    return this.durable.first?.id;
+  }
+
   add(entry: Entry): void {
     const isAlone = this.count === 0 && entry.memoryBytes <= this.owner.context.memory.smallReadBytes;
     if (!isAlone && !this.hasRoomFor(entry.memoryBytes)) return this.insert(this.owner.pager.pageOut(entry));

@@ -1,3 +1,6 @@
+import { NumberList } from '../../../../common/number-list.js';
+import type { KeptMessages } from '../../../broker/ports/message-store.js';
+
 /** Returns the first index at which `sorted` holds `value` or more. */
 export function lowerBound(sorted: ArrayLike<number>, value: number): number {
   let low = 0;
@@ -52,12 +55,8 @@ export class IdRanges {
     if (lastAt >= 0 && ends[lastAt] === first - 1) {
       const { lasts } = blocks[lastAt]!;
       lasts[lasts.length - 1] = ends[lastAt] = last;
-    } else if (lastAt >= 0) this.insert(Math.min(lowerBound(ends, first - 1), lastAt), first, last);
-    else {
-      blocks.push({ firsts: [first], lasts: [last] });
-      ends.push(last);
-      this.rangeCount = 1;
-    }
+    } else if (lastAt >= 0 && first <= ends[lastAt]!) this.insert(lowerBound(ends, first - 1), first, last);
+    else this.append(first, last);
   }
 
   /** Yields the ranges, cut to the given bounds. */
@@ -73,6 +72,17 @@ export class IdRanges {
 
   addAll(ranges: Iterable<[number, number]>): void {
     for (const [first, last] of ranges) this.add(first, last);
+  }
+
+  /** Adds a range that lies above all others, and touches none. */
+  private append(first: number, last: number): void {
+    const block = this.blocks.at(-1);
+    if (block && block.firsts.length < MAX_BLOCK_RANGES) {
+      block.firsts.push(first);
+      block.lasts.push(last);
+    } else this.blocks.push({ firsts: [first], lasts: [last] });
+    this.ends[this.blocks.length - 1] = last;
+    this.rangeCount++;
   }
 
   /** Adds a range to the block at `at`, merged with all that it touches there and in later blocks. */
@@ -110,6 +120,20 @@ export class IdRanges {
     blocks.splice(at + 1, 0, { firsts: firsts.splice(half), lasts: lasts.splice(half) });
     ends.splice(at, 0, lasts.at(-1)!);
   }
+}
+
+/** Visits the ranges that a purge removes from a series which ends at `lastId`, in order. */
+export function forEachPurgedRange(
+  { ids, allBelowId }: KeptMessages,
+  lastId: number,
+  visit: (first: number, last: number) => void,
+): void {
+  const among = new NumberList();
+  for (let index = 0; index < ids.length; index++) if (ids[index]! >= allBelowId) among.push(ids[index]!);
+  among.push(lastId + 1);
+  among.all.sort();
+  for (let [index, first] = [0, allBelowId]; index < among.length; first = among.get(index++) + 1)
+    if (first < among.get(index)) visit(first, among.get(index) - 1);
 }
 
 /** Returns the ids from 1 to `lastId` without `sortedIds`. */

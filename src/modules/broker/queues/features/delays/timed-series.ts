@@ -88,7 +88,7 @@ export class TimedSeries {
 
   /** Removes every message. The caller must run within `QueueCore.exclusively`. */
   clear(): void {
-    for (const series of this.stores.values()) series.clear([]);
+    for (const series of this.stores.values()) series.clear();
     this.heap = new DueHeap();
     this.early.clear();
     this.withdrawn.clear();
