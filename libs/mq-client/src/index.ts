@@ -24,7 +24,9 @@ export type {
   MqModuleOptions,
   MqPublishOptions,
   MqPublishProperties,
+  MqReadOptions,
   MqRequestOptions,
   MqSerializer,
   MqTarget,
 } from './options.js';
+export type { MqStreamMessage } from './streams/stream-reader.js';

@@ -11,13 +11,20 @@ import { isPending } from './maybe-promise.js';
 import type { MqRuntime } from './mq-runtime.js';
 import { ConsumerRecipient } from './nest/consumer-recipient.js';
 import { FunctionHandler, type MqHandler } from './nest/function-handler.js';
-import { CONSUMER_OPTIONS, REQUEST_OPTIONS } from './option-tables.js';
-import type { MqConsumerOptions, MqPublishOptions, MqRequestOptions, MqTarget } from './options.js';
+import { CONSUMER_OPTIONS, READ_OPTIONS, REQUEST_OPTIONS } from './option-tables.js';
+import type {
+  MqConsumerOptions,
+  MqPublishOptions,
+  MqReadOptions,
+  MqRequestOptions,
+  MqTarget,
+} from './options.js';
 import { PatternProxy } from './publishing/pattern-proxy.js';
 import { preparePublish } from './publishing/prepare.js';
 import { readReply } from './publishing/replies.js';
 import type { Registration } from './registration.js';
 import { queueNameOf } from './settings.js';
+import { type MqStreamMessage, StreamReader } from './streams/stream-reader.js';
 
 type SubscribeOptions<Payload> = Omit<MqConsumerOptions, 'connection'> &
   (
@@ -101,6 +108,15 @@ export class MqClient {
   /** Takes one message, which the caller acks or nacks. Resolves with `undefined` if the queue has none. */
   get<Payload = unknown>(queue: string): Promise<MqMessage<Payload> | undefined> {
     return this.registration.pullConsumer.get<Payload>(queueNameOf(this.runtime.settings, queue));
+  }
+
+  /** Reads a range of a stream in order, and leaves no trace in the broker. */
+  read<Payload = unknown>(
+    stream: string,
+    options: MqReadOptions = {},
+  ): AsyncGenerator<MqStreamMessage<Payload>, void> {
+    this.runtime.unknownOptions.check('MqClient.read', options, READ_OPTIONS);
+    return new StreamReader<Payload>(this.runtime, stream).read(options);
   }
 
   /** Consumes a queue that is known only at run time, as `@MqConsumer` would, but outside Nest's pipeline. */

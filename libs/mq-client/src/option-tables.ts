@@ -7,7 +7,9 @@ import type {
   MqModuleOptions,
   MqPublishOptions,
   MqPublishProperties,
+  MqReadOptions,
   MqRequestOptions,
+  MqStreamOptions,
 } from './options.js';
 import type { OptionTable } from './unknown-options.js';
 
@@ -33,6 +35,8 @@ export const CONSUMER_OPTIONS = tableOf<HandlerOptions>(
     connection: true,
     message: true,
     exchange: true,
+    stream: true,
+    from: true,
     routingKey: true,
     tags: true,
     filter: true,
@@ -81,6 +85,15 @@ export const MODULE_OPTIONS = tableOf<MqModuleOptions>(
     queues: keyed({ names: { ...QUEUE_OPTIONS.names, ...AMQPLIB_QUEUE_OPTIONS } }),
     exchanges: keyed(
       tableOf<Entry<MqModuleOptions['exchanges']>>({ type: true, arguments: true, declare: true }),
+    ),
+    streams: keyed(
+      tableOf<MqStreamOptions>({
+        exchange: true,
+        routingKey: true,
+        maxAgeMs: true,
+        maxBytes: true,
+        arguments: true,
+      }),
     ),
     consumers: keyed(tableOf<MqConsumerOverrides>({ ...overridable, queue: true }, CONSUMER_OPTIONS.advice)),
     patternQueue: true,
@@ -150,6 +163,8 @@ const MESSAGE_ADVICE = {
   attempts: RETRY_ADVICE,
   backoff: RETRY_ADVICE,
 };
+
+export const READ_OPTIONS = tableOf<MqReadOptions>({ from: true, to: true });
 
 export const TARGET = tableOf<MqAddress>({ queue: true, exchange: true, routingKey: true });
 

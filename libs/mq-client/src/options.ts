@@ -1,5 +1,6 @@
 import type { ConnectionOptions } from 'node:tls';
 import type { ConfigurableModuleAsyncOptions, Type } from '@nestjs/common';
+import type { MqStreamPosition } from './streams/position.js';
 
 export interface MqModuleOptions {
   /** `amqp://` or `amqps://`. A list is tried in turn. */
@@ -10,6 +11,8 @@ export interface MqModuleOptions {
   queues?: Record<string, { maxPriority?: number; arguments?: Record<string, unknown> }>;
   /** Any other exchange is a durable topic exchange. */
   exchanges?: Record<string, { type?: string; arguments?: Record<string, unknown>; declare?: boolean }>;
+  /** Streams, which keep what is published to their exchange. They are declared when the app boots. */
+  streams?: Record<string, MqStreamOptions>;
   /** By the queue's name in the code: settings that replace those in its `@MqConsumer` decorators. */
   consumers?: Record<string, MqConsumerOverrides>;
   /** The queue from which `@EventPattern` and `@MessagePattern` handlers are served. */
@@ -46,6 +49,25 @@ export interface MqModuleOptions {
 export type MqModuleAsyncOptions = ConfigurableModuleAsyncOptions<MqModuleOptions> &
   Pick<MqModuleOptions, 'connection'>;
 
+export interface MqStreamOptions {
+  /** Binds the stream to this exchange. */
+  exchange?: string;
+  /** @default '#' */
+  routingKey?: string | readonly string[];
+  /** How long it keeps a message at least, in whole seconds rounded up. @default for ever */
+  maxAgeMs?: number;
+  /** The size past which it drops its oldest messages. @default no limit */
+  maxBytes?: number;
+  arguments?: Record<string, unknown>;
+}
+
+export interface MqReadOptions {
+  /** The first message to read. @default 'first' */
+  from?: MqStreamPosition;
+  /** The first message to leave out. With `Infinity`, the read waits for new ones. @default the stream's present end */
+  to?: MqStreamPosition;
+}
+
 export interface MqSerializer {
   serialize(payload: unknown): { body: Buffer; contentType: string };
   /** A throw sends the message to the dead-letter queue. */
@@ -57,6 +79,10 @@ export interface MqConsumerOptions {
   connection?: string;
   /** Binds the queue to this exchange. */
   exchange?: string;
+  /** Makes the queue a consumer group, which follows this stream in place of an exchange. */
+  stream?: string;
+  /** Where a new group starts in its stream. A group that exists goes on from where it is. @default 'next' */
+  from?: MqStreamPosition;
   /** @default '#' */
   routingKey?: string | readonly string[];
   /** Only messages published with one of these tags. */

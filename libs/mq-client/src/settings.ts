@@ -3,13 +3,15 @@ import { checkDuration, checkText, checkWhole, MAX_NAME_BYTES, MAX_TIMER_MS } fr
 import type { HandlerOptions } from './contracts/contract.js';
 import { jsonSerializer } from './json-serializer.js';
 import type { MqModuleOptions } from './options.js';
+import { planStreams, type StreamPlan } from './streams/stream-plan.js';
 import { quote } from './text.js';
 
 type Optional = 'connection' | 'classSerializer' | 'patternQueue' | 'tls' | 'maxMessageBytes';
 
-export type Settings = Required<Omit<MqModuleOptions, Optional | 'url'>> &
+export type Settings = Required<Omit<MqModuleOptions, Optional | 'url' | 'streams'>> &
   Pick<MqModuleOptions, Optional> & {
     urls: readonly URL[];
+    streams: ReadonlyMap<string, StreamPlan>;
     /** The queues whose name in the broker differs from that in the code. */
     queueNames: ReadonlyMap<string, string>;
   };
@@ -28,6 +30,7 @@ export function resolveSettings(options: MqModuleOptions, connection?: string): 
     queueNames,
     queues: byBothNames(options.queues, queueNames),
     exchanges: byName(options.exchanges),
+    streams: planStreams(options),
     consumers: byBothNames(options.consumers, queueNames),
     patternQueue: options.patternQueue,
     serializer: options.serializer ?? jsonSerializer,

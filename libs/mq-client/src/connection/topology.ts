@@ -18,6 +18,8 @@ export function deadLetterQueueOf(queue: string): string {
 
 /** Declares queues and exchanges as the module's options describe them, alike for both sides. */
 export class Topology {
+  /** The consumer groups of this app. Only their consumers declare them, since that sets what they select. */
+  readonly groups = new Set<string>();
   private readonly reported = new Set<string>();
 
   constructor(
@@ -38,7 +40,7 @@ export class Topology {
   }
 
   listsQueue(name: string): boolean {
-    return name in this.settings.queues;
+    return this.settings.streams.has(name) || (name in this.settings.queues && !this.groups.has(name));
   }
 
   exchangeType(name: string): string {
@@ -60,7 +62,25 @@ export class Topology {
   }
 
   async declareQueue(channel: Channel, name: string): Promise<void> {
+    if (this.settings.streams.has(name)) return this.declareStream(channel, name);
     await channel.assertQueue(name, { ...this.settings.queues[name], durable: true });
+    await this.reportDifferences(channel, name);
+  }
+
+  /** A stream that the module does not list is another app's to declare. */
+  async declareStream(channel: Channel, name: string): Promise<void> {
+    const plan = this.settings.streams.get(name);
+    if (!plan) return;
+    await channel.assertQueue(name, { durable: true, arguments: plan.arguments });
+    if (plan.exchange === undefined) return;
+    await this.provideExchange(channel, plan.exchange);
+    for (const key of plan.routingKeys) await channel.bindQueue(name, plan.exchange, key);
+  }
+
+  async declareGroup(channel: Channel, name: string, following: Record<string, unknown>): Promise<void> {
+    const options = this.settings.queues[name];
+    const args = { ...options?.arguments, ...following };
+    await channel.assertQueue(name, { ...options, arguments: args, durable: true });
     await this.reportDifferences(channel, name);
   }
 
@@ -96,8 +116,15 @@ export class Topology {
     await channel.assertQueue(name, { ...options, durable: false, exclusive: true });
   }
 
-  /** An exchange that is not ours to declare is checked instead, since publishing to a missing one closes the channel. */
+  /** The exchange's streams come with it, so that they miss none of this app's publishes. */
   async declareExchange(channel: Channel, name: string): Promise<void> {
+    await this.provideExchange(channel, name);
+    for (const [stream, { exchange }] of this.settings.streams)
+      if (exchange === name) await this.declareStream(channel, stream);
+  }
+
+  /** An exchange that is not ours to declare is checked instead, since publishing to a missing one closes the channel. */
+  private async provideExchange(channel: Channel, name: string): Promise<void> {
     const { declare = true, arguments: given } = this.settings.exchanges[name] ?? {};
     if (!declare || name.startsWith('amq.')) await channel.checkExchange(name);
     else await channel.assertExchange(name, this.exchangeType(name), { durable: true, arguments: given });

@@ -1,4 +1,5 @@
 import type { Message } from 'amqplib';
+import { offsetOf } from '../streams/position.js';
 import type { Delivery } from './delivery.js';
 import { RmqCompatibleContext } from './rmq-compatible-context.js';
 
@@ -52,6 +53,11 @@ export class MqContext extends RmqCompatibleContext {
   /** Whether a handler may have seen this message before. */
   get redelivered(): boolean {
     return this.#first.message.fields.redelivered || this.attempt > 1 || this.#first.deferrals > 0;
+  }
+
+  /** The message's place in the stream that the queue follows. It is the same on every attempt. */
+  get offset(): number | undefined {
+    return offsetOf(this.headers);
   }
 
   get exchange(): string {

@@ -6,10 +6,11 @@ import { backoffMs } from '../connection/connector.js';
 import { deadLetterQueueOf } from '../connection/topology.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import type { Outgoing } from '../publishing/outgoing.js';
+import { ConsumerGroup } from '../streams/consumer-group.js';
 import { messageOf, quote } from '../text.js';
 import type { CallScheduler } from './call-scheduler.js';
 import { ConsumerChannel } from './consumer-channel.js';
-import { planQueue, type QueuePlan, type Recipient } from './queue-plan.js';
+import { planQueue, type QueuePlan, type Recipient, startOf } from './queue-plan.js';
 import { QueueWorker } from './queue-worker.js';
 import { Routes } from './routes.js';
 
@@ -23,6 +24,7 @@ export class QueueConsumer {
   private readonly plan: QueuePlan;
   private readonly routes: Routes;
   private readonly worker: QueueWorker;
+  private readonly group: ConsumerGroup | undefined;
   private channel: ConsumerChannel | undefined;
   /** Channels are opened one at a time. */
   private opening: Promise<unknown> = Promise.resolve();
@@ -41,6 +43,10 @@ export class QueueConsumer {
     setMaxListeners(0, this.stopping.signal);
     this.plan = planQueue(queue, recipients);
     this.routes = new Routes(queue, recipients, runtime.topology);
+    if (this.plan.stream !== undefined) {
+      const following = { stream: this.plan.stream, from: startOf(queue, recipients) };
+      this.group = new ConsumerGroup(runtime.topology, queue, following, this.routes.bindings());
+    }
     this.worker = new QueueWorker(runtime, scheduler, queue, this.plan, recipients, this.routes);
   }
 
@@ -138,6 +144,7 @@ export class QueueConsumer {
     );
     if (feature && !connection.extended)
       throw new Error(`${feature} needs NestMQ, and this broker is another`);
+    this.group?.requireSupport(connection);
     const brokerQueue = plan.broadcast ? `${queue}.${connection.id}` : queue;
     const channel = new ConsumerChannel(this.runtime, connection, await connection.channel(), {
       queue,
@@ -154,7 +161,7 @@ export class QueueConsumer {
       worker.detach(channel, refusal);
       if (refusal) this.recover(channel, `was interrupted (${refusal.message})`);
     });
-    await this.declare(channel.amqp, brokerQueue);
+    await this.declare(connection, channel.amqp, brokerQueue);
     await worker.attach(channel, () => {
       worker.detach(channel, undefined);
       void channel.close();
@@ -165,12 +172,13 @@ export class QueueConsumer {
     if (!channel.open) throw new Error('its channel closed at once');
   }
 
-  private async declare(channel: Channel, brokerQueue: string): Promise<void> {
+  private async declare(connection: Connection, channel: Channel, brokerQueue: string): Promise<void> {
     const { topology } = this.runtime;
     this.reportOverriddenRetries();
     if (this.recipients.every(({ options }) => options.declare === false))
       return topology.reportDifferences(channel, brokerQueue);
     await topology.declareQueue(channel, deadLetterQueueOf(this.queue));
+    if (this.group) return this.group.declare(connection, channel);
     if (this.plan.broadcast) await topology.declareBroadcastQueue(channel, brokerQueue, this.queue);
     else await topology.declareQueue(channel, brokerQueue);
     for (const { exchange, key, filter } of this.routes.bindings()) {

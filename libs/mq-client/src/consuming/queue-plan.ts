@@ -9,6 +9,7 @@ import {
   MAX_TIMER_MS,
 } from '../checks.js';
 import type { MqConsumerOptions } from '../options.js';
+import { encodePosition } from '../streams/position.js';
 import { messageOf, quote } from '../text.js';
 import type { Delivery } from './delivery.js';
 
@@ -40,6 +41,7 @@ export interface QueuePlan {
   readonly unmatchedGraceMs: number;
   readonly batch: { readonly size: number; readonly maxWaitMs: number } | undefined;
   readonly broadcast: boolean;
+  readonly stream: string | undefined;
 }
 
 export function retryDelaysOf({ retry }: MqConsumerOptions): readonly number[] {
@@ -48,6 +50,19 @@ export function retryDelaysOf({ retry }: MqConsumerOptions): readonly number[] {
     throw invalid('retry.delaysMs', `a list of at most ${MAX_RETRIES} delays`, delaysMs);
   }
   return delaysMs.map((delayMs) => checkDuration('each of retry.delaysMs', delayMs, 0, MAX_DELAY_MS));
+}
+
+/**
+ * Where a new consumer group starts. `from: new Date()` differs from one handler to the next, so of several times
+ * the earliest counts.
+ */
+export function startOf(queue: string, recipients: readonly Recipient[]): string | number | undefined {
+  const given = recipients.flatMap(({ options }) => options.from ?? []);
+  const starts = [...new Set(given.map((from) => encodePosition('from', from)))];
+  if (given.every((from) => typeof from === 'object')) return starts.map(String).sort()[0];
+  if (starts.length === 1) return starts[0];
+  const names = recipients.map(({ name }) => name).join(' and ');
+  throw new Error(`${names} share the queue ${quote(queue)}, so they must agree on from`);
 }
 
 /** Throws, naming the handler, if its options are invalid or differ from another's. */
@@ -97,13 +112,24 @@ function planOf(options: MqConsumerOptions): QueuePlan {
       maxWaitMs: checkDuration('batch.maxWaitMs', batch.maxWaitMs ?? 100, 0, MAX_TIMER_MS),
     },
     broadcast,
+    stream: options.stream,
   };
+}
+
+function checkFollowing({ stream, from = 'next', exchange, broadcast }: MqConsumerOptions): void {
+  checkText('stream', stream, 1, MAX_NAME_BYTES);
+  encodePosition('from', from);
+  if (exchange !== undefined)
+    throw new Error(`give stream or exchange, not both; a stream is bound in MqModule's "streams"`);
+  if (broadcast) throw new Error('stream allows no broadcast; let each instance use MqClient.read');
 }
 
 function checkSelection(options: MqConsumerOptions): void {
   const { exchange, routingKey = '#', tags, filter, broadcast, declare } = options;
   const selector = (['routingKey', 'tags', 'filter', 'broadcast'] as const).find((name) => options[name]);
-  if (exchange === undefined && selector) throw new Error(`${selector} needs exchange`);
+  if (options.stream !== undefined) checkFollowing(options);
+  else if (options.from !== undefined) throw new Error('from needs stream');
+  else if (exchange === undefined && selector) throw new Error(`${selector} needs exchange`);
   if (exchange !== undefined) checkText('exchange', exchange, 1, MAX_NAME_BYTES);
   const keys = [routingKey].flat();
   if (keys.length === 0) throw invalid('routingKey', 'a key, or a list of at least one', routingKey);

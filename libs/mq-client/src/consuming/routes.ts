@@ -1,4 +1,5 @@
 import type { Topology } from '../connection/topology.js';
+import { offsetOf } from '../streams/position.js';
 import { quote } from '../text.js';
 import type { Delivery } from './delivery.js';
 import type { Recipient } from './queue-plan.js';
@@ -6,6 +7,7 @@ import { topicMatches, topicsOverlap, wordsOf } from './topic.js';
 
 interface Route {
   readonly recipient: Recipient;
+  /** In a consumer group, this is the stream, which selects by key as a topic exchange does. */
   readonly exchange: string;
   readonly exchangeType: string;
   readonly key: string;
@@ -37,7 +39,7 @@ export class Routes {
     private readonly topology: Topology,
   ) {
     this.routes = recipients.flatMap((recipient) => routesOf(recipient, topology));
-    const unbound = recipients.filter(({ options }) => options.exchange === undefined);
+    const unbound = recipients.filter(({ options }) => (options.exchange ?? options.stream) === undefined);
     const rivals = unbound.length > 1 ? unbound : this.findRivals();
     if (rivals) {
       throw new Error(
@@ -66,6 +68,10 @@ export class Routes {
     if (routes.length === 0) return catchAll;
     const tag = textOf(delivery.headers['x-tag']);
     const addresses = addressesOf(delivery);
+    if (this.follows && offsetOf(delivery.headers) !== undefined) {
+      const { keys } = addresses.at(-1)!;
+      return routes.find((route) => keys.some((key) => fits(route, key, tag)))?.recipient;
+    }
     for (const { exchange, keys } of addresses) {
       const route = this.routeFrom(exchange, keys, tag);
       if (route) return route.recipient;
@@ -81,7 +87,16 @@ export class Routes {
 
   /** Whether a message that fits no handler may have passed on to another handler's exchange, as only the broker knows. */
   needsTrace({ exchange, routedBy }: Delivery): boolean {
-    return !routedBy && exchange !== '' && this.routes.some((route) => route.exchange !== exchange);
+    return (
+      !routedBy &&
+      !this.follows &&
+      exchange !== '' &&
+      this.routes.some((route) => route.exchange !== exchange)
+    );
+  }
+
+  private get follows(): boolean {
+    return this.recipients[0]!.options.stream !== undefined;
   }
 
   private isBound(exchange: string): boolean {
@@ -128,13 +143,14 @@ export class Routes {
 }
 
 function routesOf(recipient: Recipient, topology: Topology): Route[] {
-  const { exchange, routingKey } = recipient.options;
+  const { stream, exchange = stream, routingKey } = recipient.options;
   if (exchange === undefined) return [];
-  if (topology.exchangeType(exchange) === 'direct' && routingKey === undefined) {
+  if (stream === undefined && topology.exchangeType(exchange) === 'direct' && routingKey === undefined) {
     throw new Error(`${recipient.name}: the direct exchange ${quote(exchange)} needs routingKey`);
   }
   // A handler that names no key takes every message that its exchange sends it.
-  const exchangeType = routingKey === undefined ? 'fanout' : topology.routingTypeOf(exchange);
+  const routingType = stream === undefined ? topology.routingTypeOf(exchange) : 'topic';
+  const exchangeType = routingKey === undefined ? 'fanout' : routingType;
   return [routingKey ?? '#']
     .flat()
     .map((key) => ({ recipient, exchange, exchangeType, key, words: wordsOf(key) }));

@@ -15,8 +15,10 @@ export function withBinding(handler: string, queue: string, options: HandlerOpti
   // Dead letters come by no binding, and one would fill their queue with live messages.
   if (queue.endsWith(deadLetterQueueOf(''))) return options;
   const address = options.message as Address;
-  const { exchange = address.exchange, routingKey = address.routingKey } = options;
-  if (exchange === undefined && address.queue !== queue && options.declare !== false) {
+  // A consumer group has no binding, and selects from its stream by the same key.
+  const follows = options.stream !== undefined;
+  const { exchange = follows ? undefined : address.exchange, routingKey = address.routingKey } = options;
+  if (!follows && exchange === undefined && address.queue !== queue && options.declare !== false) {
     throw new Error(
       `${handler} consumes ${quote(queue)}, but ${quote(terms.name)} is sent to the queue ${quote(address.queue)}`,
     );
