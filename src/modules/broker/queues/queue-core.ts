@@ -12,6 +12,7 @@ import { EntryPager, type PagedEntry } from './entry-pager.js';
 import { Lanes } from './ready/lanes.js';
 import { OrderKeys } from './features/order-keys.js';
 import { TtlHistory } from './features/ttl-history.js';
+import { DAMAGED, type Ending, type MessageWatcher, MessageWatchers } from './message-watcher.js';
 import { MoveThrottle } from './move-throttle.js';
 import type { QueueHost } from './queue-host.js';
 import type { QueueSettings } from './settings/queue-settings.js';
@@ -36,6 +37,8 @@ export class QueueCore implements FifoOwner {
   keys: OrderKeys | undefined = undefined;
   /** This is created for the first settlement that cannot be carried out at once. */
   late: LateSettlements | undefined = undefined;
+  /** This is created for the first component that follows messages. */
+  watchers: MessageWatchers | undefined = undefined;
   private lock: LimitFunction | undefined = undefined;
 
   constructor(
@@ -75,6 +78,10 @@ export class QueueCore implements FifoOwner {
     return (this.keys ??= new OrderKeys(this));
   }
 
+  watch(watcher: MessageWatcher): void {
+    (this.watchers ??= new MessageWatchers()).all.push(watcher);
+  }
+
   nextId(): number {
     return this.storage.nextId();
   }
@@ -91,19 +98,21 @@ export class QueueCore implements FifoOwner {
   }
 
   /** Removes an entry that has left its lane from the store, and frees its order key. */
-  discard(entry: Entry): void {
-    entry.series?.remove(entry.id, entry.message.bodySize);
+  discard(entry: Entry, ending: Ending): void {
+    if (this.watchers) this.removeWatched(entry, entry.message.bodySize, ending, entry.message);
+    else entry.series?.remove(entry.id, entry.message.bodySize);
     if (entry.orderKey === undefined) return;
     this.keys?.release(entry.orderKey, entry.id, !entry.series || entry.subscriber?.options.noAck === true);
   }
 
   /** As `discard`, for an entry that is paged out. */
-  discardPaged(paged: PagedEntry): void {
-    paged.series?.remove(paged.id, paged.bodySize);
-    this.lost(paged);
+  discardPaged(paged: PagedEntry, ending: Ending): void {
+    this.removeWatched(paged, paged.bodySize, ending, undefined);
+    if (paged.orderKey !== undefined) this.keys?.release(paged.orderKey, paged.id);
   }
 
   lost({ id, orderKey }: PagedEntry): void {
+    this.atomically(() => this.watchers?.left(id, DAMAGED, undefined));
     if (orderKey !== undefined) this.keys?.release(orderKey, id);
   }
 
@@ -141,6 +150,22 @@ export class QueueCore implements FifoOwner {
       'a waiting message is with a consumer',
     );
     this.consumers.checkInvariants();
+  }
+
+  private removeWatched(
+    { id, series }: Entry | PagedEntry,
+    bodySize: number,
+    ending: Ending,
+    message: Message | undefined,
+  ): void {
+    const { store } = this.context;
+    store.begin();
+    try {
+      series?.remove(id, bodySize);
+      this.watchers?.left(id, ending, message);
+    } finally {
+      store.commit();
+    }
   }
 
   private singleActive(): SingleActiveRule {

@@ -102,7 +102,13 @@ export interface Abandonment {
   readonly unseen?: boolean;
 }
 
-export type Settlement = ({ readonly outcome: 'ack' } | Refusal | Abandonment) & {
+export interface Ack {
+  readonly outcome: 'ack';
+  /** What a job came to, as JSON. */
+  readonly result?: string;
+}
+
+export type Settlement = (Ack | Refusal | Abandonment) & {
   /** It is one of so many that the queue should spread them over turns of the event loop. */
   readonly inBulk?: boolean;
 };
@@ -161,7 +167,8 @@ export interface BrowsedPage {
   readonly nextAfterId: number | undefined;
 }
 
-export type MessageAction = 'delete' | 'cancel' | 'release' | 'redrive';
+/** `ack` deletes what was acked on the queue's last owner, which is no operator's doing. */
+export type MessageAction = 'ack' | 'delete' | 'cancel' | 'release' | 'redrive';
 
 export interface ActionResult {
   readonly done: number;

@@ -11,6 +11,7 @@ import { deduplication } from './features/deduplication/deduplication.js';
 import { Dispatcher } from './delivery/dispatcher.js';
 import { Gate } from './delivery/gate.js';
 import { LateSettlements } from './delivery/late-settlements.js';
+import { diedOf } from './features/dead-letters/death-headers.js';
 import { Entry } from './entry.js';
 import { Failures } from './features/failures.js';
 import { QueueCore } from './queue-core.js';
@@ -18,9 +19,11 @@ import { Inspector } from './features/inspector.js';
 import { messageExpiry } from './features/message-expiry.js';
 import { type ComponentKind, Components, type QueueInternals } from './queue-component.js';
 import { answerOperation, type OperationName } from './queue-operation.js';
+import { CONSUMED, type Ending } from './message-watcher.js';
 import type { QueueFeature } from './queue-feature.js';
 import type {
   Acceptance,
+  Ack,
   ActionResult,
   BrowsedPage,
   BrowseRequest,
@@ -99,7 +102,10 @@ export class Queue implements QueueHandle {
     if (durable && !context.store.writable && directives && !directives.isMove) return this.refuse(message);
     if (directives?.needsRoom && this.behaviours.isFullFor(message)) return false;
     if (directives?.dedupId !== undefined) return this.admitOnce(message, directives, directives.dedupId);
-    if (!this.admit(message, directives)) return this.refuse(message);
+    const admitted = this.core.watchers
+      ? this.admitAtomically(message, directives)
+      : this.admit(message, directives);
+    if (!admitted) return this.refuse(message);
     return durable ? context.store.synced() : true;
   }
 
@@ -133,7 +139,7 @@ export class Queue implements QueueHandle {
     if (paged && (isAck || this.failures.onlyDrops(settlement, paged.subscriber))) {
       if (isAck) core.counters.acked++;
       core.unsettled.takePaged(id);
-      return core.discardPaged(paged);
+      return core.discardPaged(paged, isAck ? consumedWith(settlement) : diedOf('rejected'));
     }
     core.late ??= new LateSettlements(core, (each, how) => this.settleNow(each, how));
     if (core.unsettled.has(id)) core.late.add(id, settlement);
@@ -178,6 +184,7 @@ export class Queue implements QueueHandle {
         for (const lane of core.lanes.all) lane.clear(spared, !!core.keys?.parkedCount);
         for (const timed of delays.all) timed.clear();
         core.keys?.clear(core.unsettled.unpacked());
+        core.watchers?.purged();
       });
       core.host.tracer?.emptied('purged', this.name);
       core.pump();
@@ -197,7 +204,7 @@ export class Queue implements QueueHandle {
 
   async act(action: MessageAction, selector: MessageSelector, limit: number): Promise<ActionResult> {
     const result = await new Inspector(this.core, this.delays).act(action, selector, limit);
-    await this.core.storage.synced({ onlyRemoved: action === 'delete' || action === 'cancel' });
+    await this.core.storage.synced({ onlyRemoved: action !== 'release' && action !== 'redrive' });
     return result;
   }
 
@@ -239,7 +246,7 @@ export class Queue implements QueueHandle {
   private settleNow(id: number, settlement: Settlement): void {
     const { core } = this;
     const isWatched = core.host.tracer !== undefined || this.behaviours.watchesSettlements;
-    if (settlement.outcome === 'ack' && !isWatched && core.unsettled.discardPacked(id)) {
+    if (settlement.outcome === 'ack' && !isWatched && !core.watchers && core.unsettled.discardPacked(id)) {
       core.counters.acked++;
       return;
     }
@@ -251,9 +258,13 @@ export class Queue implements QueueHandle {
     if (settlement.outcome === 'ack') {
       core.counters.acked++;
       core.trace('acked', entry.message);
-      core.discard(entry);
+      core.discard(entry, consumedWith(settlement));
     } else if (settlement.outcome === 'abandon') this.failures.abandoned(entry, settlement, isolated);
     else this.failures.refused(entry, settlement);
+  }
+
+  private admitAtomically(message: Message, directives: Directives | undefined): boolean {
+    return this.core.atomically(() => this.admit(message, directives));
   }
 
   private admit(message: Message, directives: Directives | undefined, accepted?: () => void): boolean {
@@ -268,6 +279,7 @@ export class Queue implements QueueHandle {
     const entry = new Entry(core.nextId(), message, readyAtMs, lane);
     core.trace('enqueued', message);
     core.persist(entry);
+    core.watchers?.admitted(entry, 'ready', directives);
     const isBehind = this.deadLetters.awaitsTurn;
     dispatcher.offer(entry);
     if (isBehind && directives) this.keepUpWith(message);
@@ -299,4 +311,8 @@ export class Queue implements QueueHandle {
     this.core.trace('refused', message);
     return false;
   }
+}
+
+function consumedWith({ result }: Ack): Ending {
+  return result === undefined ? CONSUMED : { kind: 'consumed', result };
 }

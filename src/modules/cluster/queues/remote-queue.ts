@@ -110,9 +110,8 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
   }
 
   settle(id: number, settlement: Settlement): void {
-    this.peer.link.send(
-      settlement.outcome === 'ack' ? ['settle', this.channel, id] : ['settle', this.channel, id, settlement],
-    );
+    const isPlainAck = settlement.outcome === 'ack' && settlement.result === undefined;
+    this.peer.link.send(isPlainAck ? ['settle', this.channel, id] : ['settle', this.channel, id, settlement]);
   }
 
   get(): Promise<Fetched | undefined> {

@@ -107,7 +107,7 @@ export class Participant implements CommitEndpoint {
       const { parts, isLast } = await this.transactions.partsOf(this.handle.definition.id, seen);
       seen.push(...parts.map(({ id }) => id));
       const ids = parts.flatMap((part) => decodePart(part).acks);
-      if (ids.length > 0) await this.queue.act('delete', { ids }, Infinity);
+      if (ids.length > 0) await this.queue.act('ack', { ids }, Infinity);
       if (isLast) return;
     }
   }

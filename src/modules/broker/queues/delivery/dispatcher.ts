@@ -7,6 +7,7 @@ import { Entry, revised } from '../entry.js';
 import type { DeadLetters } from '../features/dead-letters/dead-letters.js';
 import { CONSUMER_LOST, type Failures } from '../features/failures.js';
 import { messageExpiry } from '../features/message-expiry.js';
+import { CONSUMED } from '../message-watcher.js';
 import type { QueueCore } from '../queue-core.js';
 import type { Fetched, Subscriber } from '../queue-handle.js';
 import { isDeliveredInOrder } from '../queue-storage.js';
@@ -192,7 +193,8 @@ export class Dispatcher {
     const { queue } = this;
     queue.counters.delivered++;
     queue.trace('delivered', entry.message, noAck ? 'no-ack' : undefined);
-    if (noAck) queue.discard(entry);
+    queue.watchers?.delivered(entry);
+    if (noAck) queue.discard(entry, CONSUMED);
     else {
       // Whoever watches settlements needs their messages, so those stay in memory.
       if (queue.host.tracer || this.behaviours.watchesSettlements) queue.unsettled.add(entry);

@@ -1,6 +1,7 @@
 import { MIB } from '../../limits.js';
 import { beforeFailure } from './dead-letters/death-headers.js';
 import { orderKeyOf } from '../entry.js';
+import { CONSUMED, DELETED } from '../message-watcher.js';
 import type { QueueCore } from '../queue-core.js';
 import type {
   ActionResult,
@@ -22,6 +23,7 @@ const SLICE_MS = 10;
 const REDRIVE: Directives = { isMove: true, needsRoom: true };
 
 const STATES_BY_ACTION: Readonly<Record<MessageAction, readonly MessageState[]>> = {
+  ack: ['ready', 'delayed', 'retrying'],
   delete: ['ready', 'delayed', 'retrying'],
   cancel: ['delayed'],
   release: ['delayed', 'retrying'],
@@ -37,6 +39,7 @@ type InspectorView = Pick<
   | 'closed'
   | 'lanes'
   | 'keys'
+  | 'watchers'
   | 'unsettled'
   | 'throttle'
   | 'atomically'
@@ -141,12 +144,16 @@ export class Inspector {
 
   private apply(action: MessageAction, { stored, place: { lane, timed } }: Found): boolean {
     const { queue } = this;
+    const ending = action === 'ack' ? CONSUMED : DELETED;
     if (timed) {
       timed.withdraw(stored);
       if (action === 'release') {
         queue.trace('released', stored.message);
         timed.fallDue(stored);
-      } else queue.keys?.release(orderKeyOf(stored.message) ?? '', stored.id);
+      } else {
+        queue.watchers?.left(stored.id, ending, stored.message);
+        queue.keys?.release(orderKeyOf(stored.message) ?? '', stored.id);
+      }
     } else {
       const from = lane ?? queue.lanes.numbered(queue.lanes.numberFor(stored.message));
       // Parked messages are looked at first, because a FIFO would take one whose id lies in its tail for its own.
@@ -155,9 +162,9 @@ export class Inspector {
         from.extractReturned(stored) ??
         (lane && (queue.storage.isDurable(stored.message) ? lane.durable : lane.transient).extract(stored));
       if (!entry) return action === 'redrive';
-      queue.discard(entry);
+      queue.discard(entry, ending);
     }
-    if (action === 'delete' || action === 'cancel') queue.trace('deleted', stored.message);
+    if (action !== 'release' && action !== 'redrive') queue.trace('deleted', stored.message);
     return true;
   }
 

@@ -2,6 +2,7 @@ import assert from 'node:assert';
 import { MIB } from '../../limits.js';
 import { removalsStored, type StoredMessage } from '../../ports/message-store.js';
 import { Entry, orderKeyOf, revised } from '../entry.js';
+import type { MessageWatcher } from '../message-watcher.js';
 import { type Lane, pagesInMemory, type PageSource } from '../ready/lane.js';
 import { fetchBatchSize, SCAN_LIMIT, SERIES } from '../queue-storage.js';
 import type { Lanes } from '../ready/lanes.js';
@@ -55,7 +56,12 @@ export class OrderKeys implements PageSource {
   /** The lines whose last holder's removal is on its way to the disk, by the write that covers it. */
   private readonly unwritten = new Map<Promise<boolean>, KeyLine[]>();
 
-  constructor(private readonly queue: FifoOwner & { readonly lanes: Lanes }) {}
+  constructor(
+    private readonly queue: FifoOwner & {
+      readonly lanes: Lanes;
+      readonly watchers: MessageWatcher | undefined;
+    },
+  ) {}
 
   /** Reads or writes are under way, after which more messages may be deliverable. */
   get loading(): boolean {
@@ -253,7 +259,9 @@ export class OrderKeys implements PageSource {
     const { storage } = this.queue;
     const id = storage.nextId();
     this.spilledTransient = true;
-    storage.series(SERIES.parked, false).append(revised(entry, { id }));
+    const spilled = revised(entry, { id });
+    storage.series(SERIES.parked, false).append(spilled);
+    this.queue.watchers?.moved?.(entry.id, spilled, 'ready');
     return -id;
   }
 

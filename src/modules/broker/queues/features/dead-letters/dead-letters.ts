@@ -10,7 +10,9 @@ import {
   COPIES_HEADER,
   deathHeaders,
   type DeathReason,
+  diedOf,
   failureHeaders,
+  failureOf,
   queuesSinceRejection,
 } from './death-headers.js';
 import { deathsOf } from './death-history.js';
@@ -64,6 +66,8 @@ export class DeadLetters implements Dropper {
   backedUp = false;
   isOrdinary = false;
   awaitsTurn = false;
+  /** The unsettled messages that no consumer holds, since they wait for a dead-letter queue's answer. */
+  heldIds: Set<number> | undefined = undefined;
   private hasPass = false;
   private transferBytes = 0;
   private warnedAtMs = -Infinity;
@@ -125,7 +129,7 @@ export class DeadLetters implements Dropper {
       this.whenPlaced(outcome, entry, (placed) => {
         if (!placed && queue.settings.keepsDeadLetters) return this.tryLater(entry);
         if (!placed) queue.trace(reason === 'expired' ? 'expired' : 'dropped', entry.message, reason);
-        queue.discard(entry);
+        queue.discard(entry, diedOf(reason));
       });
     });
   }
@@ -160,8 +164,9 @@ export class DeadLetters implements Dropper {
     const { queue } = this;
     const { name, durable } = queue.definition;
     const dlq = deadLetterQueueName(name);
+    const ending = { kind: 'failed', error: failureOf(failed)! } as const;
     const place = (otherwise: () => void): void => {
-      const finish = (placed: boolean): void => (placed ? queue.discard(entry) : otherwise());
+      const finish = (placed: boolean): void => (placed ? queue.discard(entry, ending) : otherwise());
       queue.atomically(() =>
         this.whenPlaced(sendElsewhere(), entry, (placed) =>
           this.whenPlaced(placed || this.enqueue(failed, reason, dlq), entry, finish),
@@ -273,8 +278,10 @@ export class DeadLetters implements Dropper {
     const { queue } = this;
     entry.message.retain();
     queue.unsettled.add(entry);
+    (this.heldIds ??= new Set()).add(entry.id);
     void wait.then((result) => {
       if (queue.closed) return;
+      this.heldIds!.delete(entry.id);
       queue.unsettled.take(entry.id);
       next(result);
       queue.pump();

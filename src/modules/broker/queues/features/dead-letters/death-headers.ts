@@ -1,11 +1,23 @@
 import type { FieldTable } from '../../../../../codec/field-table.js';
 import { copyKeysOf } from '../../../exchanges/routing.js';
 import type { ExactAddress, Message } from '../../../message/message.js';
+import type { Ending } from '../../message-watcher.js';
 import { NO_DEFERRALS } from '../deferral.js';
 
 import { deathsOf, historyAuthor, withBrokerHistory } from './death-history.js';
 
 export type DeathReason = 'rejected' | 'expired' | 'maxlen' | 'delivery_limit';
+
+const DEATH_CAUSES: Readonly<Record<DeathReason, string>> = {
+  rejected: 'a consumer rejected it',
+  expired: 'it expired',
+  maxlen: 'its queue was over the length limit',
+  delivery_limit: 'it reached the delivery limit',
+};
+
+export function diedOf(reason: DeathReason): Ending {
+  return { kind: 'failed', error: DEATH_CAUSES[reason] };
+}
 
 /** How many copies repeated dead-lettering has made of a message; see `copies.ts`. */
 export const COPIES_HEADER = 'x-death-copies';

@@ -7,7 +7,10 @@ import { SERIES } from '../../queue-storage.js';
 import { TimedSeries, type TimedSeriesView } from './timed-series.js';
 
 type DelaysView = TimedSeriesView &
-  Pick<QueueCore, 'lanes' | 'ttls' | 'keys' | 'orderKeys' | 'nextId' | 'persist' | 'append' | 'trace'>;
+  Pick<
+    QueueCore,
+    'lanes' | 'ttls' | 'keys' | 'orderKeys' | 'nextId' | 'persist' | 'append' | 'watchers' | 'trace'
+  >;
 
 /** A queue's delayed messages and waiting retries. A series exists from its first message. */
 export class Delays {
@@ -39,7 +42,8 @@ export class Delays {
   }
 
   /** Holds a new message back, if its directives ask for a time that is still to come. */
-  delay(message: Message, { delayMs, deliverAtMs }: Directives): boolean {
+  delay(message: Message, directives: Directives): boolean {
+    const { delayMs, deliverAtMs } = directives;
     const { clock, time } = this.queue.context;
     if (!delayMs && (deliverAtMs === undefined || deliverAtMs <= clock.wallMs())) return false;
     const enqueuedAtMs = time.nowMs();
@@ -53,6 +57,7 @@ export class Delays {
       failedAttempts: 0,
     };
     this.numbered(delayMs ? SERIES.delayedFor : SERIES.delayedUntil).add(stored);
+    this.queue.watchers?.admitted(stored, 'delayed', directives);
     this.queue.trace('delayed', message);
     return true;
   }
@@ -64,7 +69,9 @@ export class Delays {
     queue.atomically(() => {
       entry.series?.remove(entry.id, entry.message.bodySize);
       const dueAtMs = queue.context.time.nowMs() + delayMs;
-      this.numbered(SERIES.retrying).add(revised(entry, { id, message, dueAtMs }));
+      const waiting = revised(entry, { id, message, dueAtMs });
+      this.numbered(SERIES.retrying).add(waiting);
+      queue.watchers?.moved(entry.id, waiting, 'retrying');
     });
     queue.throttle.moved(message);
     if (entry.orderKey !== undefined) queue.keys?.transfer(entry.orderKey, entry.id, id);
@@ -88,6 +95,7 @@ export class Delays {
       : new Entry(queue.nextId(), message, queue.ttls.readyAtMs(), queue.lanes.numberFor(message));
     if (isRetry && entry.orderKey !== undefined) queue.keys?.transfer(entry.orderKey, stored.id, entry.id);
     queue.persist(entry);
+    queue.watchers?.moved(stored.id, entry, 'ready');
     queue.throttle.moved(message);
     if (isRetry) queue.append(entry);
     else this.offer(entry);
