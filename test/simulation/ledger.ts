@@ -92,7 +92,7 @@ export class Ledger {
     for (const name of present) {
       const copy = this.copies.get(name);
       assert.ok(copy, `${name} is there, and was never published or was gone before`);
-      assert.ok(copy.ending !== 'done' || halfDeleted.includes(copy.family), `${name} has come back`);
+      assert.ok(copy.ending !== 'done', `${name} has come back`);
     }
     for (const { published, acked } of this.groups) {
       const outcomes = published.filter(({ ending }) => ending === 'no').map(isPresent);

@@ -1,5 +1,6 @@
 import { expect, it } from '@jest/globals';
-import { SimulatedStore } from './simulated-store.js';
+import { Random } from '../simulation/random.js';
+import { range, SimulatedStore } from './simulated-store.js';
 import { ORDERS } from './store-contract.js';
 
 it('reports no deletion of a queue before it is on disk, however often it is tried', async () => {
@@ -14,4 +15,21 @@ it('reports no deletion of a queue before it is on disk, however often it is tri
   subject.logs.length = 0;
   await subject.open([]);
   expect(subject.logs).toEqual([]);
+});
+
+it('brings back no acked message when the power fails during a deletion on a full disk', async () => {
+  for (let seed = 0; seed < 100; seed++) {
+    const subject = await new SimulatedStore().open();
+    await subject.append(range(1, 10));
+    await subject.rest();
+    await subject.remove([2, 4]);
+    await subject.restart();
+    subject.volume.capacityBytes = 0;
+    subject.disk.operationsLeft = 2 + (seed % 5);
+    await subject.run(subject.store.durable(ORDERS).destroy().catch(String));
+    subject.volume.root.cut(new Random(seed));
+    subject.volume.capacityBytes = Infinity;
+    await subject.open();
+    expect((await subject.ids()).filter((id) => id === 2 || id === 4)).toEqual([]);
+  }
 });

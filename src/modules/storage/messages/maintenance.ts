@@ -157,8 +157,9 @@ export class Maintenance {
     const folders = [...this.foldersToDelete];
     // The journal records the deletions before the files go. If the disk is too full for that, the files go
     // anyway, which makes the room.
-    await this.journal.synced();
+    const isRecorded = await this.journal.synced();
     if (this.journal.failed) return;
+    if (!isRecorded) await forEachLimited(folders, (folder) => folder.deleteDataFiles());
     for (const { path } of folders) await disk.remove(path);
     await disk.syncDirectory(join(root, QUEUES_DIRECTORY));
     this.foldersToDelete.splice(0, folders.length);

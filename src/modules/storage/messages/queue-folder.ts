@@ -4,6 +4,7 @@ import { withFile, writeTail } from './disk/disk.js';
 import type { Journal } from './journal/journal.js';
 import { encodeQueueStat, QUEUE_STAT_FILE } from './queue-stat.js';
 import type { Segment } from './segments/segment.js';
+import { parseSegmentFile } from './segments/segment-name.js';
 import { Series } from './series.js';
 import type { StoreContext } from './store-context.js';
 
@@ -78,6 +79,16 @@ export class QueueFolder {
     }
     await this.context.disk.syncDirectory(this.path);
     for (const { acks } of this.obsolete.splice(0)) await this.context.disk.remove(acks.path);
+  }
+
+  /** Prepares the folder's removal while the queue could still come back, so that no data outlives its acks. */
+  async deleteDataFiles(): Promise<void> {
+    const { disk } = this.context;
+    await this.deleteObsolete();
+    const files = await disk.list(this.path);
+    for (const { name } of files)
+      if (parseSegmentFile(name)?.extension === 'data') await disk.remove(join(this.path, name));
+    if (files.length > 0) await disk.syncDirectory(this.path);
   }
 
   /** Writes `queue_stat.json`. That is only a cache, so it is neither synced nor replaced atomically. */
