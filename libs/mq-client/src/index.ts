@@ -1,3 +1,9 @@
+export {
+  MqAsyncApi,
+  type MqAsyncApiDocument,
+  type MqAsyncApiInfo,
+  type MqAsyncApiOptions,
+} from './asyncapi/mq-async-api.js';
 export type { MqStatus } from './connection/connector.js';
 export type { MqConsumerHandle, MqSubscription } from './consuming/consumer-handle.js';
 export { MqContext, MqMessage } from './consuming/mq-context.js';

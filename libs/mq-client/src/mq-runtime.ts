@@ -4,6 +4,7 @@ import { Connector } from './connection/connector.js';
 import { HeartbeatThread } from './connection/heartbeat-thread.js';
 import { Operations } from './connection/operations.js';
 import { Topology } from './connection/topology.js';
+import type { Address, Terms } from './contracts/contract.js';
 import type { OptionalPackages } from './optional-packages.js';
 import { ClassSerializer } from './publishing/class-serializer.js';
 import { Publisher } from './publishing/publisher.js';
@@ -21,6 +22,8 @@ export class MqRuntime {
   readonly heartbeats = new HeartbeatThread(this.log);
   /** Aborted as soon as shutdown begins. */
   readonly stopping = new AbortController();
+  /** The contracts by which the app has published, for its AsyncAPI document. */
+  readonly sentContracts = new Map<Terms, Address>();
   readonly topology: Topology;
   /** There are two connections, so that a broker that blocks publishers still hears acks. */
   readonly publishing: Connector;

@@ -36,9 +36,13 @@ export class Consumers {
     runtime.consuming.on('connect', () => this.started.forEach((consumer) => consumer.resubscribe()));
   }
 
+  get all(): QueueConsumer[] {
+    return [...this.byQueue.values()];
+  }
+
   /** Why the app is not doing its work. Decorated handlers count only in an app that has connected the transport. */
   problems(transportIsConnected: boolean): string[] {
-    const all = [...this.byQueue.values()];
+    const { all } = this;
     const expectsPlanned = transportIsConnected || this.starting !== undefined;
     const expected = [...new Set([...(expectsPlanned ? this.planned : []), ...this.started])];
     const interrupted = expected.filter((each) => each.isInterrupted).map(({ queue }) => quote(queue));
@@ -142,7 +146,7 @@ export class Consumers {
 
   private async stopAll(): Promise<void> {
     const { settings, publisher, log, stopping } = this.runtime;
-    const all = [...this.byQueue.values()];
+    const { all } = this;
     const reason = new Error('the app is shutting down');
     stopping.abort(reason);
     const finishing = this.withinDeadline((signal) =>

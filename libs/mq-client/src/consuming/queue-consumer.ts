@@ -37,7 +37,7 @@ export class QueueConsumer {
     private readonly runtime: MqRuntime,
     scheduler: CallScheduler,
     readonly queue: string,
-    private readonly recipients: readonly Recipient[],
+    readonly recipients: readonly Recipient[],
   ) {
     // Every running handler may listen to it.
     setMaxListeners(0, this.stopping.signal);

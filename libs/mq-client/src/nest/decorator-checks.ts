@@ -3,7 +3,7 @@ import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
 import { CONSUMER_OPTIONS, PUBLISH_DECORATOR_OPTIONS } from '../option-tables.js';
 import { quote } from '../text.js';
 import { UnknownOptions } from '../unknown-options.js';
-import { controllerMethods } from './discovery.js';
+import { controllerMethods, prototypesOf } from './discovery.js';
 import { consumerMarksOf, overridesConsumer } from './mq-consumer.decorator.js';
 import { publishMarksOf } from './mq-publish.decorator.js';
 
@@ -17,7 +17,7 @@ export function checkDecorators(
   const controllers = new Set(methods.map(({ controller }) => controller.prototype as object));
   const unknownOptions = new UnknownOptions(log);
   const scanner = new MetadataScanner();
-  for (const prototype of new Set([...controllers, ...providerPrototypes(modules)])) {
+  for (const prototype of prototypesOf(modules)) {
     for (const method of scanner.getAllMethodNames(prototype)) {
       const name = `${prototype.constructor.name}.${method}`;
       for (const { spec } of publishMarksOf(prototype, method))
@@ -35,13 +35,6 @@ export function checkDecorators(
       }
     }
   }
-}
-
-function providerPrototypes(modules: ModulesContainer): object[] {
-  return [...modules.values()]
-    .flatMap((module) => [...module.providers.values()])
-    .map(({ instance }) => typeof instance === 'object' && instance && Object.getPrototypeOf(instance))
-    .filter(Boolean) as object[];
 }
 
 /** Nest looks for handlers in controllers only, and would ignore any other in silence. */

@@ -30,6 +30,17 @@ export function controllerMethods(modules: ModulesContainer): ControllerMethod[]
   );
 }
 
+/** The prototype of every controller and provider, once each. */
+export function prototypesOf(modules: ModulesContainer): object[] {
+  const all = [...modules.values()].flatMap(({ controllers, providers }): unknown[] => [
+    ...[...controllers.values()].map(({ metatype }) => (metatype as Type).prototype as unknown),
+    ...[...providers.values()].map(
+      ({ instance }) => typeof instance === 'object' && instance && Object.getPrototypeOf(instance),
+    ),
+  ]);
+  return [...new Set(all.filter(Boolean))] as object[];
+}
+
 /** What `@EventPattern` or `@MessagePattern` says of a method, unless it names some other transport. */
 export function patternsOf({ controller, method }: ControllerMethod): {
   patterns: unknown[];

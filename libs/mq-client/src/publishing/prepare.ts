@@ -11,6 +11,9 @@ import type { OptionTable } from '../unknown-options.js';
 import { within } from '../within.js';
 import { compose, type Outgoing, Serialized } from './outgoing.js';
 
+/** An app may define contracts as it runs. */
+const MAX_REMEMBERED_CONTRACTS = 1_000;
+
 function withTarget(table: OptionTable): OptionTable {
   return { ...table, names: { ...TARGET.names, ...table.names } };
 }
@@ -30,13 +33,14 @@ export function preparePublish(
   options: MqPublishOptions,
   table: OptionTable = PUBLISH_OPTIONS,
 ): MaybePromise<Outgoing> {
-  const { unknownOptions } = runtime;
+  const { unknownOptions, sentContracts } = runtime;
   const terms = termsOf(target);
   // One object may serve as both, and then holds the names of both.
   if (target === options) table = table === PUBLISH_OPTIONS ? TARGET_AND_PUBLISH : withTarget(table);
   else if (!terms) unknownOptions.check(place, target, TARGET, 'target.');
   unknownOptions.check(place, options, table);
   if (!terms) return compose(target, payload, options, runtime);
+  if (sentContracts.size < MAX_REMEMBERED_CONTRACTS) sentContracts.set(terms, target as Address);
   return composeByContract(runtime, target as Address, terms, payload, options, table);
 }
 
