@@ -18,8 +18,11 @@ import type {
   QueueOptions,
   RedriveOptions,
   RedriveResult,
+  ScheduleInfo,
+  ScheduleTiming,
+  TickOptions,
 } from './api/types.js';
-import { toQueuedMessage } from './api/views.js';
+import { toQueuedMessage, toScheduleInfo } from './api/views.js';
 import { BrokerError, preconditionFailed } from './broker-error.js';
 import type { Broker } from './broker.js';
 import { CurrentBroker } from './current-broker.js';
@@ -27,8 +30,20 @@ import { checkField, integer, oneOf } from './message/field-checks.js';
 import { MIB } from './limits.js';
 import { AccessControl } from './ports/access-control.js';
 import { Lifecycle } from './ports/lifecycle.js';
+import {
+  DELETE_SCHEDULE,
+  GET_SCHEDULE,
+  LIST_SCHEDULES,
+  MAX_LISTED,
+  RUN_SCHEDULE,
+  type SchedulePage,
+} from './queues/features/schedules/schedule-operations.js';
 import type { MessageAction, QueueHandle } from './queues/queue-handle.js';
+import type { QueueOperation } from './queues/queue-operation.js';
+import { quote } from './quote.js';
+import { declareSchedule } from './sessions/schedule-calls.js';
 import { ACK } from './sessions/session.js';
+import { callOperation } from './topology/call-operation.js';
 import { setQueuePaused } from './topology/queue-operations.js';
 import { deleteVhost, putVhost } from './topology/vhost-operations.js';
 import type { VirtualHost } from './topology/virtual-host.js';
@@ -209,6 +224,61 @@ export class BrokerService {
 
   resume(queue: string, options: InVhost = {}): Promise<void> {
     return this.within(options, ({ connection }) => setQueuePaused(connection, queue, false));
+  }
+
+  /** Creates or replaces a schedule, each tick of which puts this message into the queue. */
+  async schedule(
+    queue: string,
+    id: string,
+    timing: ScheduleTiming,
+    body: Uint8Array | string,
+    options: TickOptions & InVhost = {},
+  ): Promise<ScheduleInfo> {
+    const { vhost, ...properties } = options;
+    const { schedule } = await this.within({ vhost }, ({ connection }) =>
+      declareSchedule(connection, queue, { ...timing, id }, properties, body),
+    );
+    return toScheduleInfo(schedule);
+  }
+
+  /** Says whether there was such a schedule. A tick that is in the queue stays. */
+  async unschedule(queue: string, id: string, options: InVhost = {}): Promise<boolean> {
+    return (await this.call(queue, options, DELETE_SCHEDULE, { id })).deleted;
+  }
+
+  async getSchedule(queue: string, id: string, options: InVhost = {}): Promise<ScheduleInfo | undefined> {
+    const schedule = await this.call(queue, options, GET_SCHEDULE, { id });
+    return schedule ? toScheduleInfo(schedule) : undefined;
+  }
+
+  /** Lists all of a queue's schedules, or the first `limit`, in the order in which they were last changed. */
+  async listSchedules(queue: string, options: { limit?: number } & InVhost = {}): Promise<ScheduleInfo[]> {
+    const { limit = Infinity } = options;
+    if (limit !== Infinity) checkField(limit, integer(0), "option 'limit'");
+    const found: ScheduleInfo[] = [];
+    for (let after: number | null = 0; after !== null && found.length < limit;) {
+      const request: object = { after, limit: Math.min(limit - found.length, MAX_LISTED) };
+      const page: SchedulePage = await this.call(queue, options, LIST_SCHEDULES, request);
+      found.push(...page.schedules.map(toScheduleInfo));
+      after = page.nextAfter;
+    }
+    return found;
+  }
+
+  /** Adds a tick now, beside the regular ones. */
+  async runSchedule(queue: string, id: string, options: InVhost = {}): Promise<{ messageId: string }> {
+    const tick = await this.call(queue, options, RUN_SCHEDULE, { id });
+    if (!tick) throw new BrokerError('NOT_FOUND', `no schedule ${quote(id)}`);
+    return tick;
+  }
+
+  private call<Request, Answer>(
+    queue: string,
+    options: InVhost,
+    operation: QueueOperation<Request, Answer>,
+    request: object,
+  ): Promise<Answer> {
+    return this.within(options, ({ connection }) => callOperation(connection, queue, operation, request));
   }
 
   private async opened(): Promise<Broker> {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { FieldTable } from '../../codec/field-table.js';
+import { preconditionFailed } from '../broker/broker-error.js';
 import { quote } from '../broker/quote.js';
 
 export { refusal, validate } from '../broker/validate.js';
@@ -47,4 +48,17 @@ export function oneOf<const Word extends string>(...words: [Word, ...Word[]]): z
   const error = ({ input }: { input?: unknown }): string =>
     `expected ${words.join(', ')}${typeof input === 'string' ? `; ${quote(input.slice(0, 80))} is not supported` : ''}`;
   return z.enum(words, { error });
+}
+
+export function decodePayload({
+  payload,
+  payload_encoding: encoding,
+}: {
+  payload: string;
+  payload_encoding: 'string' | 'base64';
+}): Buffer {
+  if (encoding === 'string') return Buffer.from(payload);
+  // Node's decoder skips what it cannot read, which would publish other bytes than were meant.
+  if (/[^\w+/=\s-]|=[^=\s]/.test(payload)) throw preconditionFailed('the payload is not base64');
+  return Buffer.from(payload, 'base64');
 }

@@ -127,3 +127,32 @@ export interface RedriveResult {
   /** Left in place, because their queue is unknown, gone or full. */
   readonly skipped: number;
 }
+
+/** When a schedule ticks. It has either `cron` or `everyMs`. */
+export interface ScheduleTiming {
+  /** Five fields, or six with the seconds first. */
+  cron?: string;
+  /** That of the cron expression. @default 'UTC' */
+  timeZone?: string;
+  everyMs?: number;
+  /** Which of the ticks that passed while the broker was down still run. @default 'latest' */
+  missed?: 'latest' | 'none' | 'all';
+  /** What becomes of a tick whose predecessor is unfinished. @default 'skip' */
+  overlap?: 'skip' | 'allow';
+}
+
+/** The properties of a schedule's ticks. */
+export type TickOptions = Omit<
+  MessageProperties,
+  'messageId' | 'timestamp' | 'deliveryMode' | 'userId' | 'clusterId'
+>;
+
+export interface ScheduleInfo extends Readonly<ScheduleTiming> {
+  readonly id: string;
+  readonly nextAt: Date;
+  /** The time of the last tick that entered the queue. */
+  readonly lastAt: Date | undefined;
+  /** That tick is still in the queue, or with a consumer. */
+  readonly unfinished: boolean;
+  readonly skippedTicks: number;
+}

@@ -1,7 +1,8 @@
 import type { Message } from '../message/message.js';
 import type { DeclaredQueue } from '../queues/declared-queue.js';
+import type { ScheduleSummary } from '../queues/features/schedules/schedule-operations.js';
 import type { BrowsedMessage } from '../queues/queue-handle.js';
-import type { BrokerMessage, QueuedMessage, QueueInfo } from './types.js';
+import type { BrokerMessage, QueuedMessage, ScheduleInfo, QueueInfo } from './types.js';
 
 export function toBrokerMessage(message: Message, body: Buffer = message.body()): BrokerMessage {
   const { exchange, routingKey } = message.address();
@@ -25,4 +26,10 @@ export async function toQueueInfo({ name, handle }: DeclaredQueue): Promise<Queu
     paused,
     ...(unavailable && { unreachable: true }),
   };
+}
+
+export function toScheduleInfo(summary: ScheduleSummary): ScheduleInfo {
+  const { nextAtMs, lastAtMs, skipped, byDecorator: _forLibrary, ...rest } = summary;
+  const lastAt = lastAtMs === null ? undefined : new Date(lastAtMs);
+  return { ...rest, nextAt: new Date(nextAtMs), lastAt, skippedTicks: skipped };
 }

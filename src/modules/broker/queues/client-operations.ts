@@ -1,2 +1,8 @@
 // One line here lets any AMQP client call a `QueueOperation`. Those that only nodes call are left out.
 export { JOB_STATUS } from './features/jobs/job-operations.js';
+export {
+  DELETE_SCHEDULE,
+  GET_SCHEDULE,
+  LIST_SCHEDULES,
+  RUN_SCHEDULE,
+} from './features/schedules/schedule-operations.js';

@@ -113,6 +113,15 @@ export type Settlement = (Ack | Refusal | Abandonment) & {
   readonly inBulk?: boolean;
 };
 
+export interface ScheduleFigures {
+  readonly count: number;
+  /** How many of them decorators declared. */
+  readonly decorated: number;
+  /** This and the next are totals since the queue opened. */
+  readonly ticks: number;
+  readonly skippedTicks: number;
+}
+
 export interface QueueStatus {
   readonly ready: number;
   readonly readyBytes: number;
@@ -123,11 +132,13 @@ export interface QueueStatus {
   readonly paused: boolean;
   /** It is moving messages, or would be if its consumers had room. */
   readonly busy: boolean;
-  /** A delayed message or a retry is due, and not in line yet. */
+  /** A delayed message, a retry or a tick is due, and not in line yet. */
   readonly overdue: boolean;
   /** The age of the message that is next in line, or 0 if there is none. */
   readonly headAgeMs: number;
   readonly counters: Counters;
+  /** Present if it has schedules, or had some since it opened. */
+  readonly schedules?: ScheduleFigures;
   /** Its node does not answer, so the figures say nothing. */
   readonly unavailable?: boolean;
 }

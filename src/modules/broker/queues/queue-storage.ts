@@ -25,10 +25,17 @@ export const SERIES = {
   dedupIds: 260,
   parked: 261,
   ttlHistory: 262,
+  schedules: 270,
+  scheduleTemplates: 271,
 } as const;
 
 /** These hold the queue's own records. */
-const RECORD_SERIES: readonly number[] = [SERIES.dedupIds, SERIES.ttlHistory];
+const RECORD_SERIES: readonly number[] = [
+  SERIES.dedupIds,
+  SERIES.schedules,
+  SERIES.scheduleTemplates,
+  SERIES.ttlHistory,
+];
 
 /** Says whether a series holds users' messages. */
 export function holdsMessages(series: number): boolean {

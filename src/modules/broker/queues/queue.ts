@@ -8,6 +8,7 @@ import { Behaviours, FEATURES } from './behaviours.js';
 import { DeadLetters } from './features/dead-letters/dead-letters.js';
 import * as componentKinds from './features/components.js';
 import { deduplication } from './features/deduplication/deduplication.js';
+import { schedules } from './features/schedules/schedules.js';
 import { Dispatcher } from './delivery/dispatcher.js';
 import { Gate } from './delivery/gate.js';
 import { LateSettlements } from './delivery/late-settlements.js';
@@ -153,6 +154,7 @@ export class Queue implements QueueHandle {
   async status(): Promise<QueueStatus> {
     const { readyCount, readyBytes, unsettled, consumers, lanes, counters, context, late } = this.core;
     const head = lanes.next()?.head();
+    const scheduled = this.components.find(schedules);
     return {
       ready: readyCount + (late?.returningCount ?? 0),
       readyBytes,
@@ -162,9 +164,10 @@ export class Queue implements QueueHandle {
       consumers: consumers.count,
       paused: this.gate.paused,
       busy: this.dispatcher.hasWork,
-      overdue: this.delays.all.some(({ overdue }) => overdue),
+      overdue: scheduled?.overdue === true || this.delays.all.some(({ overdue }) => overdue),
       headAgeMs: head ? Math.max(context.time.nowMs() - head.enqueuedAtMs, 0) : 0,
       counters,
+      ...(scheduled && { schedules: scheduled.figures }),
     };
   }
 

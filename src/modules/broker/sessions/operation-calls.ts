@@ -7,12 +7,13 @@ import * as clientOperations from '../queues/client-operations.js';
 import type { QueueOperation } from '../queues/queue-operation.js';
 import { quote } from '../quote.js';
 import type { Actor } from '../topology/actor.js';
-import { callOperation } from '../topology/call-operation.js';
+import { callOperation, type ComposedOperation } from '../topology/call-operation.js';
+import { FIND_DECORATED_SCHEDULES, SET_SCHEDULE } from './schedule-calls.js';
 
 const OPERATION_HEADER = 'x-operation';
-const OPERATIONS = new Map(
-  Object.values(clientOperations).map((each) => [each.name, each as QueueOperation<unknown, unknown>]),
-);
+const COMPOSED: readonly ComposedOperation[] = [SET_SCHEDULE, FIND_DECORATED_SCHEDULES];
+const PLAIN = Object.values(clientOperations).map((each) => each as QueueOperation<unknown, unknown>);
+const OPERATIONS = new Map([...PLAIN, ...COMPOSED].map((each) => [each.name, each]));
 const DEFAULT_MAX_REQUEST_BYTES = MIB;
 /** What the unanswered calls of one session may hold. Each counts with the objects around it. */
 const MAX_OPEN_BYTES = 128 * MIB;
@@ -64,7 +65,9 @@ export class OperationCalls {
     this.openBytes += bytes;
     memory.features += bytes;
     try {
-      return await callOperation(this.actor, request.address().routingKey, operation, input);
+      const queue = request.address().routingKey;
+      if ('run' in operation) return await operation.run(this.actor, queue, input);
+      return await callOperation(this.actor, queue, operation, input);
     } finally {
       this.openBytes -= bytes;
       memory.features -= bytes;

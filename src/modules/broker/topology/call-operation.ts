@@ -4,6 +4,13 @@ import { validate } from '../validate.js';
 import type { Actor } from './actor.js';
 import { accessQueue } from './queue-operations.js';
 
+/** An operation with work to do on the caller's node. It reaches queues through `callOperation`. */
+export interface ComposedOperation {
+  readonly name: string;
+  readonly maxRequestBytes?: number;
+  run(actor: Actor, queue: string, input: unknown): Promise<unknown>;
+}
+
 /** Every caller's way to an operation on a queue. It checks the permissions and the request. */
 export async function callOperation<Request, Answer>(
   actor: Actor,

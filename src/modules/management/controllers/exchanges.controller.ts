@@ -11,7 +11,7 @@ import { explainRoute } from '../explain-route.js';
 import { Caller, Who } from '../http/caller.js';
 import { COLUMNS, LIST, listing, type ListQuery, streamedView, withColumns } from '../http/listing.js';
 import { answerPut, exchangeName, type Named, Operation } from '../http/operation.js';
-import { flag, oneOf, table, validate, withDefault } from '../input.js';
+import { decodePayload, flag, oneOf, table, validate, withDefault } from '../input.js';
 import { snakeCase, type View } from '../views/fields.js';
 import { exchangeFields } from '../views/topology.js';
 
@@ -123,11 +123,4 @@ export class ExchangesController {
       Message.of(address, { headers: body.headers }, Buffer.alloc(0)),
     ).then(streamedView);
   }
-}
-
-function decodePayload({ payload, payload_encoding: encoding }: z.output<typeof PUBLISH>): Buffer {
-  if (encoding === 'string') return Buffer.from(payload);
-  // Node's decoder skips what it cannot read, which would publish other bytes than were meant.
-  if (/[^\w+/=\s-]|=[^=\s]/.test(payload)) throw preconditionFailed('the payload is not base64');
-  return Buffer.from(payload, 'base64');
 }

@@ -25,6 +25,7 @@ import { OverviewController } from '../controllers/overview.controller.js';
 import { ParametersController } from '../controllers/parameters.controller.js';
 import { PoliciesController } from '../controllers/policies.controller.js';
 import { QueuesController } from '../controllers/queues.controller.js';
+import { SchedulesController } from '../controllers/schedules.controller.js';
 import { TracingController } from '../controllers/tracing.controller.js';
 import { UsersController } from '../controllers/users.controller.js';
 import { VhostsController } from '../controllers/vhosts.controller.js';
@@ -69,6 +70,7 @@ const BORROWED = [
     ExchangesController,
     QueuesController,
     MessagesController,
+    SchedulesController,
     BindingsController,
     VhostsController,
     UsersController,

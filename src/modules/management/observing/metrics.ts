@@ -22,7 +22,10 @@ const COUNTERS: ReadonlyArray<[figure: (typeof TOTALS)[number], name: string, he
   ['deadLettered', 'messages_dead_lettered_total', 'Messages that were dead-lettered.'],
 ];
 
-const QUEUE_METRICS: ReadonlyArray<[name: string, help: string, value: (status: QueueStatus) => number]> = [
+/** A queue has no line for a figure that is `undefined`, as those of a feature are that it does not use. */
+const QUEUE_METRICS: ReadonlyArray<
+  [name: string, help: string, value: (status: QueueStatus) => number | undefined]
+> = [
   ['messages_ready', 'Messages that wait for a consumer.', ({ ready }) => ready],
   ['messages_ready_bytes', 'The size of the ready messages.', ({ readyBytes }) => readyBytes],
   ['messages_unacked', 'Messages that consumers hold.', ({ unsettled }) => unsettled],
@@ -35,6 +38,13 @@ const QUEUE_METRICS: ReadonlyArray<[name: string, help: string, value: (status: 
   ],
   ['consumers', 'Consumers.', ({ consumers }) => consumers],
   ['paused', '1 while it is paused.', ({ paused }) => Number(paused)],
+  ['schedules', 'Schedules.', ({ schedules }) => schedules?.count],
+  ['ticks_total', 'Ticks of schedules that entered the queue.', ({ schedules }) => schedules?.ticks],
+  [
+    'ticks_skipped_total',
+    'Ticks that were missed, overlapped another, or met a full queue.',
+    ({ schedules }) => schedules?.skippedTicks,
+  ],
   ...COUNTERS.map(([figure, name, help]): (typeof QUEUE_METRICS)[number] => [
     name,
     help,
@@ -80,9 +90,10 @@ export class Metrics {
     yield* textInSlices(queues, ({ labels, status }) => `nestmq_queue_up${labels} ${status ? 1 : 0}\n`);
     for (const [name, help, value] of QUEUE_METRICS) {
       yield heading(`queue_${name}`, help);
-      yield* textInSlices(queues, ({ labels, status }) =>
-        status ? `nestmq_queue_${name}${labels} ${value(status)}\n` : '',
-      );
+      yield* textInSlices(queues, ({ labels, status }) => {
+        const figure = status && value(status);
+        return figure === undefined ? '' : `nestmq_queue_${name}${labels} ${figure}\n`;
+      });
     }
   }
 

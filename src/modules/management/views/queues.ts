@@ -68,6 +68,7 @@ export class QueueViews {
       message_bytes_ready: status.readyBytes,
       head_message_age_ms: Math.round(status.headAgeMs),
       message_stats: statsView(now, rates),
+      ...(status.schedules && { schedules: status.schedules.count }),
       attention,
     });
   }

@@ -1,0 +1,88 @@
+import { Cron, CronDate, CronPattern } from 'croner';
+import type { Span, Timetable } from './timetable.js';
+
+/** A span of more ticks than this is counted by the calendar. */
+const MAX_STEPS = 32;
+const CLOCK_FIELDS = ['hour', 'minute', 'second'] as const;
+
+/** The ticks of a cron expression in a time zone. */
+export class CronTimetable implements Timetable {
+  private readonly cron: Cron;
+  /** The values that each field of the time of day matches. */
+  private readonly times: Record<(typeof CLOCK_FIELDS)[number], number[]>;
+  private readonly dayFields: string;
+  private readonly timeZone: string;
+  /** Many schedules share an expression, and ask the same one after the other. */
+  private lastNext = { afterMs: Infinity, atMs: Infinity };
+  private lastSpan: (Span & { firstAtMs: number; untilMs: number }) | undefined = undefined;
+
+  /** Throws if croner cannot read the expression. */
+  constructor(expression: string, timeZone: string) {
+    const { pattern, hour, minute, second } = new CronPattern(expression, undefined, {
+      mode: '5-or-6-parts',
+      sloppyRanges: true,
+    });
+    // croner keeps a formatter for each spelling of a zone.
+    this.timeZone = timeZone.toLowerCase();
+    this.times = { hour: valuesOf(hour), minute: valuesOf(minute), second: valuesOf(second) };
+    this.dayFields = pattern.trim().split(/\s+/).slice(-3).join(' ');
+    // croner fires a skipped or repeated local time once only if it is spelled out, so steps are written as lists.
+    // An expression for every hour names no time of day, and keeps its pace through a change of the clocks.
+    const hours = this.times.hour.length === hour.length ? '*' : this.times.hour.join();
+    this.cron = new Cron(
+      `${this.times.second.join()} ${this.times.minute.join()} ${hours} ${this.dayFields}`,
+      {
+        timezone: this.timeZone,
+        fixedTimeRule: 'no-wildcard',
+        sloppyRanges: true,
+      },
+    );
+  }
+
+  /** Gives `Infinity` for a day that never comes, and throws if the time zone is unknown. */
+  next(afterMs: number): number {
+    if (afterMs < this.lastNext.afterMs || afterMs >= this.lastNext.atMs)
+      this.lastNext = { afterMs, atMs: this.cron.nextRun(new Date(afterMs))?.getTime() ?? Infinity };
+    return this.lastNext.atMs;
+  }
+
+  span(firstAtMs: number, untilMs: number): Span {
+    if (this.lastSpan?.firstAtMs !== firstAtMs || this.lastSpan.untilMs !== untilMs)
+      this.lastSpan = { firstAtMs, untilMs, ...this.measure(firstAtMs, untilMs) };
+    return this.lastSpan;
+  }
+
+  private measure(firstAtMs: number, untilMs: number): Span {
+    for (let count = 1, lastAtMs = firstAtMs; count <= MAX_STEPS; count++) {
+      const nextAtMs = this.next(lastAtMs);
+      if (nextAtMs > untilMs) return { count, lastAtMs };
+      lastAtMs = nextAtMs;
+    }
+    const lastAtMs = this.cron.previousRuns(1, new Date(Math.floor(untilMs) + 1))[0]!.getTime();
+    return { count: Math.max(this.countLocalTimes(firstAtMs, lastAtMs), MAX_STEPS + 1), lastAtMs };
+  }
+
+  /** How many matching local times lie from one tick through another. Every matching day has the same ones. */
+  private countLocalTimes(firstAtMs: number, lastAtMs: number): number {
+    const [first, last] = [this.placeOf(firstAtMs), this.placeOf(lastAtMs)];
+    const perDay = CLOCK_FIELDS.reduce((product, field) => product * this.times[field].length, 1);
+    const days = new Cron(`0 0 0 ${this.dayFields}`, { utcOffset: 0, sloppyRanges: true });
+    let count = last.index - first.index + 1;
+    for (let day = days.nextRun(first.day)!; day <= last.day; day = days.nextRun(day)!) count += perDay;
+    return count;
+  }
+
+  /** A tick's local day, and how many of that day's times come before it. */
+  private placeOf(atMs: number): { day: Date; index: number } {
+    const local = new CronDate(new Date(atMs), this.timeZone);
+    const index = CLOCK_FIELDS.reduce((before, field) => {
+      const values = this.times[field];
+      return before * values.length + values.filter((value) => value < local[field]).length;
+    }, 0);
+    return { day: new Date(Date.UTC(local.year, local.month, local.day)), index };
+  }
+}
+
+function valuesOf(matches: readonly number[]): number[] {
+  return matches.flatMap((isSet, value) => (isSet ? value : []));
+}

@@ -1,0 +1,107 @@
+import { Body, Controller, Delete, Get, Param, Post, Put, Query, Res } from '@nestjs/common';
+import type { FastifyReply } from 'fastify';
+import { z } from 'zod';
+import {
+  DELETE_SCHEDULE,
+  GET_SCHEDULE,
+  LIST_SCHEDULES,
+  MAX_LISTED,
+  RUN_SCHEDULE,
+  type ScheduleSummary,
+} from '../../broker/queues/features/schedules/schedule-operations.js';
+import { declareSchedule, TICK_PROPERTIES } from '../../broker/sessions/schedule-calls.js';
+import { callOperation } from '../../broker/topology/call-operation.js';
+import { found } from '../http/api-error.js';
+import { Caller, Who } from '../http/caller.js';
+import { answerPut, type Named, Operation } from '../http/operation.js';
+import { decodePayload, oneOf, optional, table, whole, withDefault } from '../input.js';
+import { snakeCase, type View } from '../views/fields.js';
+
+const PAGE = z.object({ after: whole(0).default(0), limit: whole(1, MAX_LISTED).default(100) });
+const SCHEDULE = z.strictObject({
+  cron: optional(z.string()),
+  time_zone: optional(z.string()),
+  every_ms: optional(whole(1)),
+  missed: optional(oneOf('latest', 'none', 'all')),
+  overlap: optional(oneOf('skip', 'allow')),
+  properties: table,
+  payload: withDefault(z.string(), ''),
+  payload_encoding: withDefault(oneOf('string', 'base64'), 'string'),
+});
+const PROPERTY_NAMES = new Map(Object.keys(TICK_PROPERTIES.shape).map((name) => [snakeCase(name), name]));
+
+type Path = Named & { readonly id: string };
+
+@Controller('api/queues/:vhost/:name/schedules')
+export class SchedulesController {
+  @Get()
+  @Operation("List a queue's schedules, with their next and last ticks", { query: PAGE })
+  async list(
+    @Who() caller: Caller,
+    @Param() { vhost, name }: Named,
+    @Query() page: z.output<typeof PAGE>,
+  ): Promise<View> {
+    const { schedules, nextAfter } = await callOperation(caller.actor(vhost), name, LIST_SCHEDULES, page);
+    return { items: schedules.map(scheduleView), next_after: nextAfter };
+  }
+
+  @Get(':id')
+  @Operation('Show a schedule')
+  async show(@Who() caller: Caller, @Param() { vhost, name, id }: Path): Promise<View> {
+    const schedule = await callOperation(caller.actor(vhost), name, GET_SCHEDULE, { id });
+    return scheduleView(found(schedule ?? undefined, 'schedule', id));
+  }
+
+  @Put(':id')
+  @Operation('Create or replace a schedule', { body: SCHEDULE, carries: 'message', status: 201 })
+  async put(
+    @Who() caller: Caller,
+    @Param() { vhost, name, id }: Path,
+    @Body() body: z.output<typeof SCHEDULE>,
+    @Res() reply: FastifyReply,
+  ): Promise<void> {
+    const { cron, time_zone: timeZone, every_ms: everyMs, missed, overlap } = body;
+    const properties = Object.fromEntries(
+      Object.entries(body.properties).map(([key, value]) => [PROPERTY_NAMES.get(key) ?? key, value]),
+    );
+    const declaration = { id, cron, timeZone, everyMs, missed, overlap };
+    const { created } = await declareSchedule(
+      caller.actor(vhost),
+      name,
+      declaration,
+      properties,
+      decodePayload(body),
+    );
+    answerPut(reply, !created);
+  }
+
+  @Post(':id/run')
+  @Operation('Add a tick of a schedule now, beside its regular ones')
+  async run(@Who() caller: Caller, @Param() { vhost, name, id }: Path): Promise<View> {
+    const tick = await callOperation(caller.actor(vhost), name, RUN_SCHEDULE, { id });
+    return { message_id: found(tick?.messageId, 'schedule', id) };
+  }
+
+  @Delete(':id')
+  @Operation('Delete a schedule', { status: 204 })
+  async delete(@Who() caller: Caller, @Param() { vhost, name, id }: Path): Promise<void> {
+    const { deleted } = await callOperation(caller.actor(vhost), name, DELETE_SCHEDULE, { id });
+    found(deleted || undefined, 'schedule', id);
+  }
+}
+
+function scheduleView(schedule: ScheduleSummary): View {
+  return {
+    id: schedule.id,
+    cron: schedule.cron ?? null,
+    time_zone: schedule.timeZone ?? null,
+    every_ms: schedule.everyMs ?? null,
+    missed: schedule.missed,
+    overlap: schedule.overlap,
+    by_decorator: schedule.byDecorator,
+    next_tick_at: schedule.nextAtMs,
+    last_tick_at: schedule.lastAtMs,
+    unfinished: schedule.unfinished,
+    skipped_ticks: schedule.skipped,
+  };
+}
