@@ -90,6 +90,7 @@ class Simulation {
     this.ackShare = random.pick([0.3, 0.6, 0.9]);
     this.limits = {
       journalBytes: random.pick([300, 1000, 3000]),
+      runMessages: 4,
       journalFreedBytes: random.pick([500, 5000]),
       journalPaddingBytes: random.pick([0, 2048]),
       idleCheckpointBytes: 200,

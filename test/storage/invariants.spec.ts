@@ -28,7 +28,8 @@ describe("the file store's invariants", () => {
   it('notice that the image of a journal file was overwritten', async () => {
     const subject = await new SimulatedStore().open();
     await subject.append([1]);
-    (subject.series() as Series).runs[0]!.file.image.bytes.fill(0);
+    const { image } = (subject.series() as Series).runs[0]!.file;
+    for (const piece of image.pieces(0, image.size)) piece.fill(0);
     expect(() => subject.store.checkInvariants()).toThrow("differs from the journal's bytes");
   });
 });

@@ -37,7 +37,7 @@ describe('recovery', () => {
   it.each([0, 1, 2, 3, 4, 5])('keeps all of a change that spans turns, or none (kill %i)', async (turns) => {
     const subject = await new SimulatedStore().open();
     await subject.append([1, 2]);
-    const end = subject.store.beginLong(20_000);
+    const end = subject.store.beginLong();
     subject.series().remove(1, BODY.length);
     let isSynced = false;
     const synced = subject.store.synced().then(() => (isSynced = true));
@@ -61,7 +61,7 @@ describe('recovery', () => {
     await subject.append([1]);
     subject.volume.capacityBytes = subject.size() + 3000;
     for (const first of [2, 52]) {
-      const end = subject.store.beginLong(5000);
+      const end = subject.store.beginLong();
       for (const id of range(first, first + 49)) {
         subject.series().append(stored(id, {}, BODY));
         await subject.clock.run(subject.clock.sleep(10), () => false);

@@ -10,6 +10,7 @@ import { HOSTILE, ORDERS, readAll, stored } from './store-contract.js';
 
 export const SMALL_LIMITS = {
   journalBytes: 4000,
+  runMessages: 16,
   journalFreedBytes: 16_000,
   journalPaddingBytes: 0,
   idleCheckpointBytes: 1,

@@ -119,11 +119,11 @@ export interface MessageStore {
   begin(): void;
   commit(): void;
   /**
-   * Begins an atomic change of about `bytes` that spans turns, and returns the function that ends it. Every other
+   * Begins an atomic change that spans turns, and returns the function that ends it. Every other
    * durable change becomes a part of it, so `synced` waits for its end. A store that cannot promise that an
    * atomic change covers all of its queues, as in a cluster, leaves this out.
    */
-  beginLong?(bytes: number): () => void;
+  beginLong?(): () => void;
   /**
    * Resolves with `true` once every durable change so far is on disk, or with `false` if writing or
    * syncing it failed. Every call in one batch returns the same promise, and batches resolve in order.

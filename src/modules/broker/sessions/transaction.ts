@@ -165,7 +165,7 @@ export class Transaction {
 
   private async storeInTurns(content: Content): Promise<boolean> {
     const { store, longCommits } = this.context;
-    const end = store.beginLong?.(content.messageBytes + content.steps * COPY_BYTES);
+    const end = store.beginLong?.();
     let acceptance: Acceptance;
     try {
       ({ acceptance } = await longCommits.pacer.run(this.sendAll(content)));

@@ -15,10 +15,10 @@ export async function saveMessages(
   file: JournalFile,
 ): Promise<void> {
   for (const series of folder.allSeries.values()) {
-    const [run] = series.runs;
-    if (run?.file !== file) continue;
-    if (run.liveCount > 0 || series.segments.at(-1)?.torn) await saveRun(context, folder, series, run);
-    else series.runs.shift();
+    for (let [run] = series.runs; run?.file === file; [run] = series.runs) {
+      if (run.liveCount > 0 || series.segments.at(-1)?.torn) await saveRun(context, folder, series, run);
+      else series.runs.shift();
+    }
   }
 }
 
@@ -72,13 +72,12 @@ async function writeRun(
   writer: RecordWriter,
   run: PendingRun,
 ): Promise<RecordWriter> {
-  const { bytes, view } = run.file.image;
   for (let index = 0; index < run.ids.length; index++) {
     if (!run.isLiveAt(index)) continue;
-    const headAt = run.headOffsets.get(index);
-    const contentAt = run.contentOffsets.get(index);
-    if (run.sizeAt(index) <= limits.stepBytes) writer.add(bytes, view, headAt, contentAt, undefined);
-    else await writer.addLarge(bytes, view, headAt, contentAt, limits.stepBytes);
+    const size = run.sizeAt(index);
+    if (size <= limits.stepBytes) writer.add(size, (target, at) => run.copy(index, size, target, at));
+    else
+      await writer.addLarge(run.ids.get(index), run.bodySizeAt(index), run.pieces(index, limits.stepBytes));
     if (writer.bufferedBytes >= limits.stepBytes) await writer.flush();
   }
   await writer.finish();

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
+import { copyBytes } from '../../../codec/copy-bytes.js';
 import { withFile } from './disk/disk.js';
 import { rangesAround } from './format/id-ranges.js';
-import { type Counts, HEAD_BYTES, idAt } from './format/records.js';
+import { contentSizeAt, type Counts, HEAD_BYTES, idAt } from './format/records.js';
 import { StateChanges } from './format/state-changes.js';
 import type { QueueFolder } from './queue-folder.js';
 import { RecordWriter } from './segments/record-writer.js';
@@ -127,7 +128,8 @@ async function copyLive(
       if (input.state.removed.has(id)) return true;
       const counts = input.state.counts.get(id);
       if (counts) copiedCounts.set(id, counts);
-      writer.add(chunk, view, at, at + HEAD_BYTES, counts);
+      const size = HEAD_BYTES + contentSizeAt(view, at + HEAD_BYTES);
+      writer.add(size, (target, to) => copyBytes(chunk, at, at + size, target, to), counts);
       return true;
     },
   });

@@ -13,6 +13,7 @@ import { withoutSyncs } from './disk/disk-views.js';
 import { DiskAlarm } from './disk-alarm.js';
 import { checkRepository } from './invariants.js';
 import { JOURNAL_DIRECTORY, journalPath } from './journal/journal-file.js';
+import { BlockPool } from './journal/journal-image.js';
 import { recover } from './recovery/recover.js';
 import { Repository } from './repository.js';
 import { DEFAULT_STORE_LIMITS, type StoreContext, type StoreLimits } from './store-context.js';
@@ -30,15 +31,16 @@ export interface FileStoreOptions {
 }
 
 export function storeContext({ dataDir: root, disk, clock, log, limits }: FileStoreOptions): StoreContext {
+  const allLimits = { ...DEFAULT_STORE_LIMITS, ...limits };
   return {
     root,
     disk,
     clock,
     log,
-    limits: { ...DEFAULT_STORE_LIMITS, ...limits },
+    limits: allLimits,
     damage: new DamageLog(root, disk, log),
     spareBuffers: [],
-    spareImages: [],
+    blocks: new BlockPool(allLimits.journalBytes),
   };
 }
 
@@ -135,9 +137,9 @@ export class FileMessageStore implements MessageStore {
     this.transients.journal.commit();
   }
 
-  beginLong(bytes: number): () => void {
+  beginLong(): () => void {
     const { journal } = this.durables;
-    journal.beginLong(bytes);
+    journal.beginLong();
     return () => journal.commitLong();
   }
 

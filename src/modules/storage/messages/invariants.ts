@@ -38,9 +38,9 @@ function checkSeries(series: Series, folder: QueueFolder, journal: Journal): voi
     lastId = segment.lastId;
   }
   // While a completed file is being synced, it is neither in `full` nor the current one.
-  let fileNumber = (journal.full[0]?.number ?? journal.current.number - 1) - 1;
+  let fileNumber = journal.full[0]?.number ?? journal.current.number - 1;
   for (const run of series.runs) {
-    check(run.file.number > fileNumber, 'has runs out of order, or in a journal file that is gone');
+    check(run.file.number >= fileNumber, 'has runs out of order, or in a journal file that is gone');
     check(run.file.queueIds.has(folder.id), 'has a run that the checkpoint would miss');
     check(matchesImage(run), "has a run that differs from the journal's bytes");
     fileNumber = run.file.number;
@@ -65,7 +65,7 @@ function matchesImage(run: PendingRun): boolean {
   const live = [...run.ids.all.keys()].filter((index) => run.isLiveAt(index));
   return (
     live.length === run.liveCount &&
-    live.every((index) => idAt(run.file.image.view, run.headOffsets.get(index)) === run.ids.get(index)) &&
+    live.every((index) => run.file.image.decode(run.headOffsets.get(index), idAt) === run.ids.get(index)) &&
     [...run.counts.keys()].every((id) => run.has(id))
   );
 }

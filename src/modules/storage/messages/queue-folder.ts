@@ -53,7 +53,11 @@ export class QueueFolder {
 
   series(number: number): Series {
     let series = this.allSeries.get(number);
-    if (!series) this.allSeries.set(number, (series = new Series(this.journal, this.id, number)));
+    if (!series)
+      this.allSeries.set(
+        number,
+        (series = new Series(this.journal, this.id, number, this.context.limits.runMessages)),
+      );
     return series;
   }
 

@@ -35,6 +35,7 @@ export class Series implements MessageSeries {
     private readonly journal: Journal,
     private readonly queueId: string,
     readonly number: number,
+    private readonly maxRunMessages: number,
   ) {
     this.key = seriesKey(queueId, number);
   }
@@ -49,7 +50,8 @@ export class Series implements MessageSeries {
 
   addPending(file: JournalFile, id: number, headAt: number, contentAt: number): void {
     let run = this.runs.at(-1);
-    if (run?.file !== file) this.runs.push((run = new PendingRun(file)));
+    if (run?.file !== file || run.ids.length >= this.maxRunMessages)
+      this.runs.push((run = new PendingRun(file)));
     run.add(id, headAt, contentAt);
     this.lastId = id;
   }
@@ -170,7 +172,7 @@ export class Series implements MessageSeries {
     }
     for (const run of this.runs) {
       const { liveCount } = run;
-      if (firstId <= run.ids.last! && lastId >= run.ids.first!) run.remove(firstId, lastId);
+      run.remove(firstId, lastId);
       found ||= run.liveCount < liveCount;
     }
     return found;

@@ -3,6 +3,7 @@ import type { Clock } from '../../../common/clock.js';
 import type { Log } from '../../../common/log.js';
 import type { DamageLog } from './damage-log.js';
 import type { Disk } from './disk/disk.js';
+import type { BlockPool } from './journal/journal-image.js';
 
 export interface StoreLimits {
   /** A journal file is full at this size. */
@@ -16,6 +17,8 @@ export interface StoreLimits {
   readonly journalPaddingBytes: number;
   /** A quiet journal that holds less is not worth a checkpoint. */
   readonly idleCheckpointBytes: number;
+  /** A checkpoint copies at most this many of a series' messages at a time, and lists those in memory. */
+  readonly runMessages: number;
   /** A segment takes no more checkpoints from this size on. */
   readonly segmentBytes: number;
   /** A segment that is still growing is compacted only above this many records. */
@@ -33,6 +36,7 @@ export const DEFAULT_STORE_LIMITS: StoreLimits = {
   journalFreedBytes: 32 * MIB,
   journalPaddingBytes: 256 * KIB,
   idleCheckpointBytes: 64 * KIB,
+  runMessages: 2 ** 17,
   segmentBytes: 8 * MIB,
   compactionRecords: 2000,
   stepBytes: 512 * KIB,
@@ -49,6 +53,5 @@ export interface StoreContext {
   readonly limits: StoreLimits;
   readonly damage: DamageLog;
   readonly spareBuffers: Buffer[];
-  /** Images of journal files are used again too. New ones would scatter the allocator's memory, which then never shrinks. */
-  readonly spareImages: Buffer[];
+  readonly blocks: BlockPool;
 }

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { anyBytes, FUZZ, mutated, valueOr } from '../../../../../test/support/fuzz.js';
 import { Message } from '../../../broker/message/message.js';
 import { JournalFile } from '../journal/journal-file.js';
+import { BlockPool, JournalImage } from '../journal/journal-image.js';
 import { decodeQueueStat, encodeQueueStat } from '../queue-stat.js';
 import { fileHeader, refuseNewerFormat } from './file-header.js';
 import { FRAME_HEADER_BYTES, FrameBuffer, scanFrames, viewOf } from './frames.js';
@@ -75,14 +76,15 @@ describe('frames', () => {
 
 describe('a payload with a good checksum', () => {
   it('gives operations that lie within it, or a MalformedFrameError', () => {
-    const [file, key] = [new JournalFile(1, Buffer.alloc(0), 0), seriesKey(QUEUE_ID, 258)];
+    const file = new JournalFile(1, new JournalImage(Buffer.alloc(0), new BlockPool(400)));
+    const key = seriesKey(QUEUE_ID, 258);
     file.append(key, stored);
     file.remove(key, 1, 4, true);
     file.update(key, stored, true);
     file.delivered(key, 5);
     file.destroy(key);
     file.synced(99);
-    const entry = written(file.image, FRAME_HEADER_BYTES);
+    const entry = Buffer.concat(file.image.pieces(FRAME_HEADER_BYTES, file.image.size));
     const read = (bytes: Buffer) => readOperations(bytes, viewOf(bytes), 0, bytes.length);
     expect(read(entry)).toMatchObject([
       { type: 'append', queueId: QUEUE_ID, series: 258, id: 5 },

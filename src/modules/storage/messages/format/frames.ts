@@ -7,7 +7,6 @@ export const FRAME_HEADER_BYTES = 12;
 export class FrameBuffer {
   size = 0;
   view: DataView;
-  private summed: { readonly end: number; readonly crc: number } | undefined = undefined;
 
   constructor(public bytes: Buffer) {
     this.view = viewOf(bytes);
@@ -21,30 +20,19 @@ export class FrameBuffer {
     return start;
   }
 
-  grow(capacity: number): void {
-    if (capacity <= this.bytes.length) return;
+  /** Completes the frame that runs from `start` to the end. `base` is the buffer's offset in its file. */
+  seal(start: number, base: number, salt: number): void {
+    const seed = seedAt(base + start, salt);
+    const length = this.size - start - FRAME_HEADER_BYTES;
+    const crc = length === 0 ? seed : checksum(this.bytes, start + FRAME_HEADER_BYTES, length, seed);
+    writeHeader(this.view, start, length, seed, crc);
+  }
+
+  private grow(capacity: number): void {
     const larger = Buffer.allocUnsafeSlow(capacity);
     this.bytes.copy(larger, 0, 0, this.size);
     this.bytes = larger;
     this.view = viewOf(larger);
-  }
-
-  /** Takes what the frame at `start` holds so far into its checksum, so that `seal` has only the rest to do. */
-  sumSoFar(start: number, base: number, salt: number): void {
-    this.summed = { end: this.size, crc: this.sum(start, seedAt(base + start, salt)) };
-  }
-
-  /** Completes the frame that runs from `start` to the end. `base` is the buffer's offset in its file. */
-  seal(start: number, base: number, salt: number): void {
-    const seed = seedAt(base + start, salt);
-    writeHeader(this.view, start, this.size - start - FRAME_HEADER_BYTES, seed, this.sum(start, seed));
-    this.summed = undefined;
-  }
-
-  private sum(start: number, seed: number): number {
-    const from = this.summed?.end ?? start + FRAME_HEADER_BYTES;
-    const crc = this.summed?.crc ?? seed;
-    return from === this.size ? crc : checksum(this.bytes, from, this.size - from, crc);
   }
 }
 

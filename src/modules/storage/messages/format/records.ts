@@ -42,17 +42,27 @@ export function idAt(view: DataView, at: number): number {
 
 /** Appends a message's content, and returns where that starts. */
 export function appendContent(target: FrameBuffer, message: Message): number {
-  const at = target.reserve(CONTENT_PREFIX_BYTES + message.size);
-  const { view, bytes } = target;
   const { buffer, bodyStart, bodySize, bodyChunks } = message;
-  view.setUint16(at, message.addressEnd - message.addressStart, true);
-  view.setUint32(at + 2, message.propertiesEnd - message.propertiesStart, true);
-  view.setUint32(at + 6, bodySize, true);
-  let offset = copyBytes(buffer, message.addressStart, message.addressEnd, bytes, at + CONTENT_PREFIX_BYTES);
-  offset = copyBytes(buffer, message.propertiesStart, message.propertiesEnd, bytes, offset);
-  if (!bodyChunks) copyBytes(buffer, bodyStart, bodyStart + bodySize, bytes, offset);
-  else for (const chunk of bodyChunks) offset += chunk.copy(bytes, offset);
+  const at = target.reserve(CONTENT_PREFIX_BYTES + message.size);
+  let offset = writeContentWithoutBody(target, at, message);
+  if (!bodyChunks) copyBytes(buffer, bodyStart, bodyStart + bodySize, target.bytes, offset);
+  else for (const chunk of bodyChunks) offset += chunk.copy(target.bytes, offset);
   return at;
+}
+
+export function appendContentWithoutBody(target: FrameBuffer, message: Message): void {
+  const at = target.reserve(CONTENT_PREFIX_BYTES + message.size - message.bodySize);
+  writeContentWithoutBody(target, at, message);
+}
+
+/** Returns where the body goes. */
+function writeContentWithoutBody({ view, bytes }: FrameBuffer, at: number, message: Message): number {
+  const { buffer, addressStart, addressEnd, propertiesStart, propertiesEnd } = message;
+  view.setUint16(at, addressEnd - addressStart, true);
+  view.setUint32(at + 2, propertiesEnd - propertiesStart, true);
+  view.setUint32(at + 6, message.bodySize, true);
+  const propertiesAt = copyBytes(buffer, addressStart, addressEnd, bytes, at + CONTENT_PREFIX_BYTES);
+  return copyBytes(buffer, propertiesStart, propertiesEnd, bytes, propertiesAt);
 }
 
 export function bodySizeAt(view: DataView, contentAt: number): number {

@@ -2,9 +2,10 @@ import { join } from 'node:path';
 import { copyBytes } from '../../../../codec/copy-bytes.js';
 import type { Message } from '../../../broker/message/message.js';
 import type { StoredMessage } from '../../../broker/ports/message-store.js';
-import { FRAME_HEADER_BYTES, FrameBuffer } from '../format/frames.js';
+import { FRAME_HEADER_BYTES } from '../format/frames.js';
 import { OP, SERIES_KEY_BYTES } from '../format/operations.js';
-import { appendContent, HEAD_BYTES, idAt, writeCounts, writeHead } from '../format/records.js';
+import { HEAD_BYTES, idAt, writeCounts, writeHead } from '../format/records.js';
+import type { JournalImage } from './journal-image.js';
 
 export const JOURNAL_DIRECTORY = 'journal';
 /**
@@ -23,7 +24,6 @@ export function journalPath(root: string, number: number): string {
  * so a stored message needs no object of its own.
  */
 export class JournalFile {
-  readonly image: FrameBuffer;
   /** These queues have operations in the file, so its checkpoint must visit them. */
   readonly queueIds = new Set<string>();
   /** The acks in this file will free about this many bytes in queue files. */
@@ -43,12 +43,8 @@ export class JournalFile {
 
   constructor(
     readonly number: number,
-    bytes: Buffer,
-    size: number,
-  ) {
-    this.image = new FrameBuffer(bytes);
-    this.image.size = size;
-  }
+    readonly image: JournalImage,
+  ) {}
 
   /**
    * Returns the offset of the record's head. A message that goes to many queues in one entry is written once.
@@ -59,39 +55,39 @@ export class JournalFile {
       const { content, contentAt } = this;
       const isPrevious = this.previousContent === stored.message;
       this.code(isPrevious ? OP.previousContent : OP.content);
-      this.contentAt = isPrevious ? this.previousContentAt : appendContent(this.image, stored.message);
+      this.contentAt = isPrevious ? this.previousContentAt : this.image.appendContent(stored.message);
       this.previousContent = content;
       this.previousContentAt = contentAt;
       this.content = stored.message;
     }
     const at = this.operation(OP.append, key, HEAD_BYTES);
-    writeHead(this.image.view, at, stored);
-    return at;
+    writeHead(this.image.tail.view, at, stored);
+    return this.image.tailAt + at;
   }
 
   /** A removal that continues the one before it extends that range, so acks in order take no more room. */
   remove(key: Buffer, firstId: number, lastId: number, atomic: boolean): void {
     this.enter(atomic);
     const { image } = this;
-    if (this.lastRemoveKey !== key || idAt(image.view, image.size - 8) !== firstId - 1) {
+    if (this.lastRemoveKey !== key || idAt(image.tail.view, image.tail.size - 8) !== firstId - 1) {
       const at = this.operation(OP.remove, key, 16);
-      image.view.setFloat64(at, firstId, true);
+      image.tail.view.setFloat64(at, firstId, true);
       this.lastRemoveKey = key;
     }
-    image.view.setFloat64(image.size - 8, lastId, true);
+    image.tail.view.setFloat64(image.tail.size - 8, lastId, true);
   }
 
   update(key: Buffer, stored: StoredMessage, atomic: boolean): void {
     this.enter(atomic);
     const at = this.operation(OP.update, key, 16);
-    this.image.view.setFloat64(at, stored.id, true);
-    writeCounts(this.image.view, at + 8, stored);
+    this.image.tail.view.setFloat64(at, stored.id, true);
+    writeCounts(this.image.tail.view, at + 8, stored);
   }
 
   delivered(key: Buffer, id: number): void {
     this.enter(false);
     const at = this.operation(OP.delivered, key, 8);
-    this.image.view.setFloat64(at, id, true);
+    this.image.tail.view.setFloat64(at, id, true);
   }
 
   destroy(key: Buffer): void {
@@ -103,7 +99,7 @@ export class JournalFile {
     this.enter(false);
     this.code(OP.synced);
     const at = this.image.reserve(8);
-    this.image.view.setFloat64(at, throughOffset, true);
+    this.image.tail.view.setFloat64(at, throughOffset, true);
   }
 
   /**
@@ -114,8 +110,7 @@ export class JournalFile {
     if (!this.entryIsAtomic) this.endEntry();
     if (this.entryAt === NONE) return undefined;
     this.lastRemoveKey = undefined;
-    this.image.bytes.fill(0, this.entryAt, this.entryAt + FRAME_HEADER_BYTES);
-    this.image.sumSoFar(this.entryAt, 0, this.number);
+    this.image.sumSoFar(this.entryAt, this.number);
     return this.entryAt;
   }
 
@@ -124,7 +119,7 @@ export class JournalFile {
   }
 
   endEntry(): void {
-    if (this.entryAt !== NONE) this.image.seal(this.entryAt, 0, this.number);
+    if (this.entryAt !== NONE) this.image.seal(this.entryAt, this.number);
     this.entryAt = NONE;
     this.entryIsAtomic = false;
     this.content = this.previousContent = this.lastRemoveKey = undefined;
@@ -138,20 +133,21 @@ export class JournalFile {
       if (this.entryIsAtomic || (!atomic && this.image.size - this.entryAt < MAX_SHARED_ENTRY_BYTES)) return;
       this.endEntry();
     }
-    this.entryAt = this.image.reserve(FRAME_HEADER_BYTES);
+    this.entryAt = this.image.size;
+    this.image.reserve(FRAME_HEADER_BYTES);
     this.entryIsAtomic = atomic;
   }
 
   private code(code: number): void {
     const at = this.image.reserve(1);
-    this.image.bytes[at] = code;
+    this.image.tail.bytes[at] = code;
     this.lastRemoveKey = undefined;
   }
 
-  /** Writes an operation's code and key, and returns the offset of the room for its arguments. */
+  /** Writes an operation's code and key, and returns where its arguments go in the image's tail. */
   private operation(code: number, key: Buffer, argumentBytes: number): number {
     this.code(code);
     const at = this.image.reserve(SERIES_KEY_BYTES + argumentBytes);
-    return copyBytes(key, 0, SERIES_KEY_BYTES, this.image.bytes, at);
+    return copyBytes(key, 0, SERIES_KEY_BYTES, this.image.tail.bytes, at);
   }
 }

@@ -42,8 +42,7 @@ export class JournalWriter {
   write(): void {
     this.writeNew();
     const at = this.blankHeaderAt;
-    if (at !== undefined)
-      this.handle!.writeNow(this.file.image.bytes.subarray(at, at + FRAME_HEADER_BYTES), at);
+    if (at !== undefined) this.writeRange(at, at + FRAME_HEADER_BYTES);
     this.blankHeaderAt = undefined;
   }
 
@@ -60,10 +59,7 @@ export class JournalWriter {
   writePart(bytes: number): boolean {
     if (this.file.image.size - this.writtenSize <= bytes) return false;
     this.file.endEntry();
-    this.handle!.writeNow(
-      this.file.image.bytes.subarray(this.writtenSize, this.writtenSize + bytes),
-      this.writtenSize,
-    );
+    this.writeRange(this.writtenSize, this.writtenSize + bytes);
     this.writtenSize += bytes;
     return true;
   }
@@ -79,11 +75,18 @@ export class JournalWriter {
     this.handle = undefined;
   }
 
+  private writeRange(from: number, to: number): void {
+    for (const piece of this.file.image.pieces(from, to)) {
+      this.handle!.writeNow(piece, from);
+      from += piece.length;
+    }
+  }
+
   private writeNew(): void {
-    const { bytes, size } = this.file.image;
+    const { size } = this.file.image;
     const { journalPaddingBytes } = this.context.limits;
     if (size === this.writtenSize) return;
-    this.handle!.writeNow(bytes.subarray(this.writtenSize, size), this.writtenSize);
+    this.writeRange(this.writtenSize, size);
     if (size > this.paddedSize && size - this.writtenSize < journalPaddingBytes / 16) {
       this.paddedSize = size + journalPaddingBytes;
       try {

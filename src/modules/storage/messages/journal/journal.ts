@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { Deadline } from '../../../broker/broker-time.js';
 import { errorMessage } from '../../../../common/error-message.js';
 import { SyncError } from '../disk/disk.js';
-import { FILE_HEADER_BYTES, fileHeader } from '../format/file-header.js';
+import { fileHeader } from '../format/file-header.js';
 import type { StoreContext } from '../store-context.js';
 import { JournalFile } from './journal-file.js';
+import { JournalImage } from './journal-image.js';
 import { JournalWriter } from './journal-writer.js';
 
 /**
@@ -15,7 +16,8 @@ const UNAWAITED_SYNC_MS = 200;
 const WRITE_RETRY_MS = 250;
 /** Publishers wait while more files than this await their checkpoint, since each is held in memory. */
 const MAX_FULL_FILES = 3;
-const MAX_SPARE_IMAGES = 2;
+/** A file ends only between two writes, and so usually goes somewhat over its limit. */
+const USUAL_OVERSIZE = 1.25;
 
 export interface JournalObserver {
   /** A file is complete and synced, so it is ready for its checkpoint. */
@@ -90,12 +92,9 @@ export class Journal {
     if (--this.depth === 0) this.current.endAtomicEntry();
   }
 
-  /** Begins an atomic change of about `bytes` that spans turns of the event loop. */
-  beginLong(bytes: number): void {
+  /** Begins an atomic change that spans turns of the event loop. */
+  beginLong(): void {
     assert(!this.isInLongChange, 'long changes must not overlap');
-    const { image } = this.current;
-    // Growing step by step would copy the image again and again, and hold two of them each time.
-    if (bytes > this.imageBytes) image.grow(image.size + bytes + this.imageBytes);
     this.isInLongChange = true;
     this.depth++;
   }
@@ -148,9 +147,7 @@ export class Journal {
 
   /** Forgets the oldest full file, whose checkpoint is done. */
   retire(): void {
-    const { bytes } = this.full.shift()!.image;
-    const { spareImages } = this.context;
-    if (bytes.length === this.imageBytes && spareImages.length < MAX_SPARE_IMAGES) spareImages.push(bytes);
+    this.full.shift()!.image.release();
     this.updateCongestion();
   }
 
@@ -189,18 +186,9 @@ export class Journal {
     return this.current.image.size - this.writer.syncedSize;
   }
 
-  /**
-   * An image has room to spare, because a file ends only between two writes, and so goes somewhat over its
-   * limit.
-   */
-  private get imageBytes(): number {
-    return Math.ceil(1.25 * this.context.limits.journalBytes);
-  }
-
   private newWriter(number: number): JournalWriter {
-    const bytes = this.context.spareImages.pop() ?? Buffer.allocUnsafeSlow(this.imageBytes);
-    fileHeader('journal').copy(bytes);
-    return new JournalWriter(this.context, new JournalFile(number, bytes, FILE_HEADER_BYTES));
+    const image = new JournalImage(fileHeader('journal'), this.context.blocks);
+    return new JournalWriter(this.context, new JournalFile(number, image));
   }
 
   private schedule(): void {
@@ -323,10 +311,12 @@ export class Journal {
    */
   private updateCongestion(): void {
     const { length } = this.full;
+    const { journalBytes } = this.context.limits;
     // Large messages make large files, so fewer of those may wait. The newest waits for another in any case.
     const tooMany =
-      length > MAX_FULL_FILES || (length > 1 && this.fullBytes > MAX_FULL_FILES * this.imageBytes);
-    const behind = this.unsyncedBytes > this.context.limits.journalBytes || tooMany;
+      length > MAX_FULL_FILES ||
+      (length > 1 && this.fullBytes > MAX_FULL_FILES * USUAL_OVERSIZE * journalBytes);
+    const behind = this.unsyncedBytes > journalBytes || tooMany;
     this.observer.resized?.();
     if ((behind && this.writable) === this.isCongested) return;
     this.observer.congested((this.isCongested = !this.isCongested));

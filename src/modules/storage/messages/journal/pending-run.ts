@@ -1,4 +1,3 @@
-import { copyBytes } from '../../../../codec/copy-bytes.js';
 import { NumberList } from '../../../../common/number-list.js';
 import type { StoredMessage } from '../../../broker/ports/message-store.js';
 import { FrameBuffer } from '../format/frames.js';
@@ -10,8 +9,8 @@ import type { JournalFile } from './journal-file.js';
 const REMOVED = -1;
 
 /**
- * A run is the messages that one series has in one journal file. It is pending until the checkpoint copies
- * them to a segment, and holds only their offsets in the image of the file.
+ * A run is the messages that one series has in one journal file, or a part of them if they are very many. It is
+ * pending until the checkpoint copies them to a segment, and holds only their offsets in the image of the file.
  */
 export class PendingRun {
   readonly ids = new NumberList();
@@ -47,6 +46,7 @@ export class PendingRun {
   }
 
   remove(firstId: number, lastId: number): void {
+    if (firstId > this.ids.last! || lastId < this.ids.first!) return;
     for (
       let index = this.indexFrom(firstId);
       index < this.ids.length && this.ids.get(index) <= lastId;
@@ -59,11 +59,31 @@ export class PendingRun {
   }
 
   bodySizeAt(index: number): number {
-    return bodySizeAt(this.file.image.view, this.contentOffsets.get(index));
+    return this.file.image.decode(this.contentOffsets.get(index), bodySizeAt);
   }
 
   sizeAt(index: number): number {
-    return HEAD_BYTES + contentSizeAt(this.file.image.view, this.contentOffsets.get(index));
+    return HEAD_BYTES + this.file.image.decode(this.contentOffsets.get(index), contentSizeAt);
+  }
+
+  /** Copies a record's head and content, which are `size` bytes together. */
+  copy(index: number, size: number, target: Buffer, at: number): void {
+    const { image } = this.file;
+    const headAt = this.headOffsets.get(index);
+    const contentAt = this.contentOffsets.get(index);
+    image.copy(headAt, headAt + HEAD_BYTES, target, at);
+    image.copy(contentAt, contentAt + size - HEAD_BYTES, target, at + HEAD_BYTES);
+  }
+
+  /** As `copy`, but it gives views of the image. */
+  pieces(index: number, maxBytes: number): Buffer[] {
+    const { image } = this.file;
+    const headAt = this.headOffsets.get(index);
+    const contentAt = this.contentOffsets.get(index);
+    return [
+      ...image.pieces(headAt, headAt + HEAD_BYTES),
+      ...image.pieces(contentAt, contentAt + this.sizeAt(index) - HEAD_BYTES, maxBytes),
+    ];
   }
 
   /** Copies the messages, since the image is used again after its checkpoint. */
@@ -71,16 +91,10 @@ export class PendingRun {
     const target = new FrameBuffer(
       Buffer.allocUnsafe(indexes.reduce((sum, index) => sum + this.sizeAt(index), 0)),
     );
-    const { bytes } = this.file.image;
     return indexes.map((index) => {
-      const [headAt, contentAt, size] = [
-        this.headOffsets.get(index),
-        this.contentOffsets.get(index),
-        this.sizeAt(index),
-      ];
+      const size = this.sizeAt(index);
       const at = target.reserve(size);
-      copyBytes(bytes, headAt, headAt + HEAD_BYTES, target.bytes, at);
-      copyBytes(bytes, contentAt, contentAt + size - HEAD_BYTES, target.bytes, at + HEAD_BYTES);
+      this.copy(index, size, target.bytes, at);
       return readRecord(target.bytes, target.view, at, at + HEAD_BYTES, this.counts.get(this.ids.get(index)));
     });
   }

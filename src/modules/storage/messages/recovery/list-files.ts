@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { FILE_HEADER_BYTES, refuseNewerFormat } from '../format/file-header.js';
 import { JOURNAL_DIRECTORY, JournalFile, journalPath } from '../journal/journal-file.js';
+import { JournalImage } from '../journal/journal-image.js';
 import { queueIdOfFolder, QUEUES_DIRECTORY } from '../queue-folder.js';
 import { decodeQueueStat, QUEUE_STAT_FILE, type QueueStat } from '../queue-stat.js';
 import { parseSegmentFile } from '../segments/segment-name.js';
@@ -31,7 +32,7 @@ export async function listFiles(context: StoreContext): Promise<FileListing> {
     const path = journalPath(root, parseInt(name));
     const bytes = await disk.read(path, 0, size);
     refuseNewerFormat('journal', bytes, path);
-    journals.push(new JournalFile(parseInt(name), bytes, bytes.length));
+    journals.push(new JournalFile(parseInt(name), new JournalImage(bytes, context.blocks)));
   }
   const folders = new Map<string, FolderListing>();
   for (const { name, isDirectory } of await disk.list(join(root, QUEUES_DIRECTORY))) {

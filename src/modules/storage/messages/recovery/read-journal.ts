@@ -17,7 +17,8 @@ export async function readJournal(
   file: JournalFile,
   isLast: boolean,
 ): Promise<Operation[]> {
-  const { bytes, view, size } = file.image;
+  // A file that was read from disk is one block.
+  const { bytes, view, size } = file.image.tail;
   const path = journalPath(context.root, file.number);
   const operations: Operation[] = [];
   const gaps: Array<Damage & { operationsBefore: number }> = [];

@@ -1,10 +1,9 @@
-import { copyBytes } from '../../../../codec/copy-bytes.js';
 import { NumberList } from '../../../../common/number-list.js';
 import { KIB, MIB } from '../../../broker/limits.js';
 import type { WritableFile } from '../disk/disk.js';
 import { FILE_HEADER_BYTES, fileHeader } from '../format/file-header.js';
 import { FRAME_HEADER_BYTES, FrameBuffer, FrameHeader } from '../format/frames.js';
-import { bodySizeAt, contentSizeAt, type Counts, HEAD_BYTES, idAt, writeCounts } from '../format/records.js';
+import { bodySizeAt, type Counts, HEAD_BYTES, idAt, writeCounts } from '../format/records.js';
 
 /** Writes records to the end of a data file, for a checkpoint or a compaction, and lists what it wrote. */
 export class RecordWriter {
@@ -30,34 +29,25 @@ export class RecordWriter {
     return this.buffer.size;
   }
 
-  add(source: Buffer, view: DataView, headAt: number, contentAt: number, counts: Counts | undefined): void {
+  /** Adds a record of `size` bytes, which `copy` puts in its place. `counts` replace those in its head. */
+  add(size: number, copy: (target: Buffer, at: number) => void, counts?: Counts): void {
     const { buffer } = this;
-    const contentSize = contentSizeAt(view, contentAt);
-    const start = buffer.reserve(FRAME_HEADER_BYTES + HEAD_BYTES + contentSize);
-    const headEnd = copyBytes(source, headAt, headAt + HEAD_BYTES, buffer.bytes, start + FRAME_HEADER_BYTES);
-    copyBytes(source, contentAt, contentAt + contentSize, buffer.bytes, headEnd);
-    if (counts) writeCounts(buffer.view, headEnd - 8, counts);
+    const start = buffer.reserve(FRAME_HEADER_BYTES + size);
+    const at = start + FRAME_HEADER_BYTES;
+    copy(buffer.bytes, at);
+    if (counts) writeCounts(buffer.view, at + HEAD_BYTES - 8, counts);
     buffer.seal(start, this.position, this.salt);
-    this.list(view, headAt, contentAt, this.position + start);
+    this.list(idAt(buffer.view, at), bodySizeAt(buffer.view, at + HEAD_BYTES), this.position + start);
   }
 
   /**
-   * Writes a large record straight from `source`, in pieces of `stepBytes`. A copy for each of a fan-out's queues
-   * would leave garbage faster than it is collected.
+   * Writes a large record straight from its pieces. A copy for each of a fan-out's queues would leave garbage
+   * faster than it is collected.
    */
-  async addLarge(
-    source: Buffer,
-    view: DataView,
-    headAt: number,
-    contentAt: number,
-    stepBytes: number,
-  ): Promise<void> {
+  async addLarge(id: number, bodySize: number, pieces: readonly Buffer[]): Promise<void> {
     await this.flush();
     const start = this.position;
     const header = new FrameHeader(start, this.salt);
-    const content = source.subarray(contentAt, contentAt + contentSizeAt(view, contentAt));
-    const pieces = [source.subarray(headAt, headAt + HEAD_BYTES)];
-    for (let at = 0; at < content.length; at += stepBytes) pieces.push(content.subarray(at, at + stepBytes));
     this.position += FRAME_HEADER_BYTES;
     for (const piece of pieces) {
       header.add(piece);
@@ -65,7 +55,7 @@ export class RecordWriter {
       this.position += piece.length;
     }
     await this.file.write(header.finish(), start);
-    this.list(view, headAt, contentAt, start);
+    this.list(id, bodySize, start);
   }
 
   async flush(): Promise<void> {
@@ -82,9 +72,9 @@ export class RecordWriter {
     await this.file.sync();
   }
 
-  private list(view: DataView, headAt: number, contentAt: number, offset: number): void {
-    this.ids.push(idAt(view, headAt));
+  private list(id: number, bodySize: number, offset: number): void {
+    this.ids.push(id);
     this.offsets.push(offset);
-    this.bodySizes.push(bodySizeAt(view, contentAt));
+    this.bodySizes.push(bodySize);
   }
 }

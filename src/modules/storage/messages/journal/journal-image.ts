@@ -1,0 +1,152 @@
+import { copyBytes } from '../../../../codec/copy-bytes.js';
+import type { Message } from '../../../broker/message/message.js';
+import { FRAME_HEADER_BYTES, FrameBuffer, FrameHeader } from '../format/frames.js';
+import { lowerBound } from '../format/id-ranges.js';
+import { appendContent, appendContentWithoutBody, CONTENT_PREFIX_BYTES } from '../format/records.js';
+
+/** A journal file of the usual size takes this many blocks. */
+const BLOCKS_PER_FILE = 8;
+const MAX_SPARE_BLOCKS = 20;
+
+/** Lends blocks to images. They are used again, since only a full garbage collection would free them. */
+export class BlockPool {
+  private readonly blockBytes: number;
+  private readonly spare: Buffer[] = [];
+
+  constructor(journalBytes: number) {
+    this.blockBytes = Math.ceil(journalBytes / BLOCKS_PER_FILE);
+  }
+
+  take(minBytes: number): Buffer {
+    if (minBytes > this.blockBytes) return Buffer.allocUnsafeSlow(minBytes);
+    return this.spare.pop() ?? Buffer.allocUnsafeSlow(this.blockBytes);
+  }
+
+  give(block: Buffer): void {
+    if (block.length === this.blockBytes && this.spare.length < MAX_SPARE_BLOCKS) this.spare.push(block);
+  }
+}
+
+/**
+ * The bytes of a journal file, in blocks. A large message or commit only adds blocks, which fit into the memory
+ * that other buffers have left free. One growing buffer would be copied, and take new memory from the system.
+ * All offsets are those of the file.
+ */
+export class JournalImage {
+  /** The block that is being filled, and the offset of its first byte. */
+  tail: FrameBuffer;
+  tailAt = 0;
+  private readonly blocks: FrameBuffer[];
+  private readonly starts = [0];
+  private summed: { readonly header: FrameHeader; end: number } | undefined = undefined;
+
+  /** It begins with `bytes`, which it keeps. */
+  constructor(
+    bytes: Buffer,
+    private readonly pool: BlockPool,
+  ) {
+    this.tail = new FrameBuffer(bytes);
+    this.tail.size = bytes.length;
+    this.blocks = [this.tail];
+  }
+
+  get size(): number {
+    return this.tailAt + this.tail.size;
+  }
+
+  /** Adds `size` bytes that lie in one block, and returns where they start in `tail`. */
+  reserve(size: number): number {
+    return this.tailWithRoomFor(size).reserve(size);
+  }
+
+  /** Returns the content's offset. Only its body may go on in later blocks. */
+  appendContent(message: Message): number {
+    const { size: at, tail } = this;
+    const size = CONTENT_PREFIX_BYTES + message.size;
+    if (tail.size + size <= tail.bytes.length) appendContent(tail, message);
+    else {
+      appendContentWithoutBody(this.tailWithRoomFor(size - message.bodySize), message);
+      for (const piece of message.bodyPieces()) this.append(piece);
+    }
+    return at;
+  }
+
+  /** Blanks the header of the frame at `start`, and takes what follows into its checksum, to shorten `seal`. */
+  sumSoFar(start: number, salt: number): FrameHeader {
+    const summed = (this.summed ??= {
+      header: new FrameHeader(start, salt),
+      end: start + FRAME_HEADER_BYTES,
+    });
+    this.headerAt(start).fill(0);
+    for (const piece of this.pieces(summed.end, this.size)) summed.header.add(piece);
+    summed.end = this.size;
+    return summed.header;
+  }
+
+  /** Completes the frame that runs from `start` to the end. */
+  seal(start: number, salt: number): void {
+    if (start >= this.tailAt && !this.summed) return this.tail.seal(start - this.tailAt, this.tailAt, salt);
+    this.sumSoFar(start, salt).finish().copy(this.headerAt(start));
+    this.summed = undefined;
+  }
+
+  /** Decodes a value at an offset that `reserve` or `appendContent` gave. */
+  decode<Value>(offset: number, read: (view: DataView, at: number) => Value): Value {
+    const index = this.blockIndexOf(offset);
+    return read(this.blocks[index]!.view, offset - this.starts[index]!);
+  }
+
+  /** Returns the offset in `target` after the copy. */
+  copy(from: number, to: number, target: Buffer, at: number): number {
+    for (let index = this.blockIndexOf(from); from < to; index++) {
+      const { bytes, size } = this.blocks[index]!;
+      const start = this.starts[index]!;
+      const end = Math.min(to, start + size);
+      at = copyBytes(bytes, from - start, end - start, target, at);
+      from = end;
+    }
+    return at;
+  }
+
+  /** Returns views of a range, which are good until `release`. */
+  pieces(from: number, to: number, maxBytes: number = Infinity): Buffer[] {
+    const pieces: Buffer[] = [];
+    while (from < to) {
+      const index = this.blockIndexOf(from);
+      const { bytes, size } = this.blocks[index]!;
+      const start = this.starts[index]!;
+      const end = Math.min(to, start + size, from + maxBytes);
+      pieces.push(bytes.subarray(from - start, end - start));
+      from = end;
+    }
+    return pieces;
+  }
+
+  /** Gives the blocks back. Nothing may be read afterwards. */
+  release(): void {
+    for (const { bytes } of this.blocks.splice(0)) this.pool.give(bytes);
+  }
+
+  private append(bytes: Buffer): void {
+    for (let from = 0; from < bytes.length;) {
+      const tail = this.tailWithRoomFor(1);
+      const size = Math.min(bytes.length - from, tail.bytes.length - tail.size);
+      copyBytes(bytes, from, (from += size), tail.bytes, tail.reserve(size));
+    }
+  }
+
+  private tailWithRoomFor(size: number): FrameBuffer {
+    if (this.tail.size + size <= this.tail.bytes.length) return this.tail;
+    this.starts.push((this.tailAt = this.size));
+    this.blocks.push((this.tail = new FrameBuffer(this.pool.take(size))));
+    return this.tail;
+  }
+
+  private headerAt(start: number): Buffer {
+    return this.pieces(start, start + FRAME_HEADER_BYTES)[0]!;
+  }
+
+  private blockIndexOf(offset: number): number {
+    return lowerBound(this.starts, offset + 1) - 1;
+  }
+}
