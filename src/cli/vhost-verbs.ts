@@ -44,7 +44,10 @@ export function addVhostVerbs(program: Command): void {
     examples: [`retries '^orders' '{"retry-delays": [1000, 60000]}' --apply-to queues`],
     options: [
       new Option('--priority <number>', 'of those that match, the highest applies (0)'),
-      new Option('--apply-to <kind>', 'all, queues, classic_queues, quorum_queues or exchanges (all)'),
+      new Option(
+        '--apply-to <kind>',
+        'all, queues, classic_queues, quorum_queues, streams or exchanges (all)',
+      ),
     ],
     run: async ({ api, out, vhost, flags }, name: string, pattern: string, definition: string) => {
       const policy = {

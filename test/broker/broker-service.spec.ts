@@ -127,7 +127,7 @@ describe('BrokerService', () => {
       [() => service.publish('', 'q', '', { expiration: any(5000) }), 'expiration'],
       [() => service.publish('', 'q', '', { priority: 300 }), 'priority'],
       [() => service.publish('', 'q', '', { headers: { 'x-deliver-after': -1 } }), 'x-deliver-after'],
-      [() => service.declareQueue('n', { arguments: { 'x-queue-type': 'stream' } }), 'stream'],
+      [() => service.declareQueue('n', { arguments: { 'x-queue-type': 'ring' } }), 'ring'],
       [() => service.declareQueue('q', { durable: false }), 'durable'],
       [() => service.consume('q', any(undefined)), 'handler'],
       [() => service.consume('q', () => undefined, { prefetch: -1 }), 'prefetch'],

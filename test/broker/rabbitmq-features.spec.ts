@@ -216,7 +216,7 @@ it('a headers exchange takes bytes for the string that they spell', async () => 
   expect(await client.drain('q')).toEqual(['paid']);
 });
 
-it("a stream's arguments are refused, since they would promise a retention that there is not", async () => {
+it("a stream's arguments are refused on a queue, since they would promise a retention that there is not", async () => {
   const { client, channel } = await scene();
   const retained = { arguments: { 'x-max-age': '7D' } };
   expect(await refusal(client, () => client.assertQueue('log', retained))).toContain("'x-max-age'");

@@ -53,7 +53,7 @@ test('imports nothing from a file with anything that we lack, and names it all',
   const before = await api.get('definitions');
   const file = structuredClone(FILE);
   file.queues.push(
-    { name: 'log', vhost: 'shop', durable: true, arguments: { 'x-queue-type': 'stream' } },
+    { name: 'log', vhost: 'shop', durable: true, arguments: { 'x-queue-type': 'ring' } },
     { vhost: 'shop', name: 7 },
   );
   file.parameters.push({ vhost: 'shop', component: 'shovel', name: 'move', value: {} });
@@ -65,7 +65,7 @@ test('imports nothing from a file with anything that we lack, and names it all',
     400,
     'nothing was imported',
     "parameters[1] 'move': the component 'shovel' is not supported",
-    expect.stringMatching(/^queues\[1] 'log': the queue type 'stream'/),
+    expect.stringMatching(/^queues\[1] 'log': the queue type 'ring'/),
     expect.stringMatching(/^queues\[2]: name: /),
     "bindings[2]: no queue 'missing' in vhost 'shop'",
     expect.stringMatching(/^permissions\[1]: invalid pattern/),

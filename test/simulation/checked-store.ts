@@ -164,6 +164,17 @@ export class CheckedStore implements MessageStore {
         this.remove([live(id)]);
         series.remove(id, bodySize);
       },
+      get lastId() {
+        return series.lastId;
+      },
+      removeThrough: (lastId, removed) => {
+        const dropped = rows().filter(({ id }) => id <= lastId);
+        const droppedBytes = dropped.reduce((sum, row) => sum + row.bodySize, 0);
+        if (removed.count !== dropped.length || removed.bodyBytes !== droppedBytes)
+          checks.fail(new Error(`the removal through ${key(lastId)} has the wrong totals`));
+        this.remove(dropped);
+        series.removeThrough(lastId, removed);
+      },
       update: (stored) => {
         history.record([[key(stored.id), { ...live(stored.id), counts: countsOf(stored) }]]);
         series.update(stored);

@@ -181,6 +181,24 @@ export function describeMessageStore(name: string, provision: Provision<MessageS
       expect(series().recovered).toMatchObject({ count: 4, bodyBytes: 24 });
     });
 
+    it('removes from the front, and keeps its totals and its last id', async () => {
+      const { series, reopen } = await start();
+      append(series(), 1, 2, 3, 4);
+      await reopen();
+      const both = series();
+      append(both, 5, 6, 7);
+      both.removeThrough(2, { count: 2, bodyBytes: 12 });
+      expect(await liveIds(both)).toEqual([3, 4, 5, 6, 7]);
+      await reopen();
+      expect(series()).toMatchObject({ lastId: 7, recovered: { count: 5, bodyBytes: 30 } });
+      append(series(), 8, 9);
+      series().removeThrough(8, { count: 6, bodyBytes: 36 });
+      expect(await liveIds(series())).toEqual([9]);
+      await reopen();
+      expect(await liveIds(series())).toEqual([9]);
+      expect(series()).toMatchObject({ lastId: 9, recovered: { count: 1, bodyBytes: 6 } });
+    });
+
     it('lets no old removal touch a message that is numbered after a restart', async () => {
       const subject = await start();
       append(subject.series(), 1, 2, 3);

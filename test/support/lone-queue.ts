@@ -207,7 +207,14 @@ class MemorySeries implements MessageSeries {
   readonly recovered = { count: 0, bodyBytes: 0, deliveredThroughId: 0 };
   readonly rows = new Map<number, StoredMessage>();
 
+  lastId = 0;
+
+  removeThrough(lastId: number) {
+    for (const id of this.rows.keys()) if (id <= lastId) this.rows.delete(id);
+  }
+
   append(stored: StoredMessage) {
+    this.lastId = Math.max(this.lastId, stored.id);
     this.rows.set(stored.id, revised(stored, {}));
   }
 

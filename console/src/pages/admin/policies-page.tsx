@@ -11,7 +11,7 @@ import { useVhostColumn, VhostField, VhostPicker } from '../../components/vhost'
 import { useView } from '../../location';
 import { useTag } from '../../shell/session';
 
-const TARGETS = ['queues', 'classic_queues', 'quorum_queues', 'exchanges', 'all'];
+const TARGETS = ['queues', 'classic_queues', 'quorum_queues', 'streams', 'exchanges', 'all'];
 
 export function PoliciesPage(): ReactNode {
   const isAllowed = useTag('policymaker');

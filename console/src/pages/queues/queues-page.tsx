@@ -18,7 +18,7 @@ export function QueuesPage(): ReactNode {
       <Action label="Add queue" title="Add a queue" tone="primary" perform={declare}>
         <VhostField />
         <TextField label="Name" name="name" required />
-        <Choice label="Type" name="type" options={['classic', 'quorum']} />
+        <Choice label="Type" name="type" options={['classic', 'quorum', 'stream']} />
         <Check label="Durable: it survives a restart" name="durable" defaultChecked />
         <TextArea label="Arguments" name="arguments" hint='JSON, such as {"x-retry-delays": [1000, 60000]}' />
       </Action>

@@ -47,9 +47,17 @@ export interface MessageSeries {
     readonly deliveredThroughId: number;
   };
 
+  /** No record has a higher id. It may fall at a restart, if the newest messages were removed. */
+  readonly lastId: number;
+
   /** The store copies what it needs. */
   append(stored: StoredMessage): void;
   remove(id: number, bodySize: number): void;
+  /**
+   * Removes every message up to `lastId` as one operation, from a series that loses messages in no other way.
+   * `removed` says how many of them were live, and their body bytes.
+   */
+  removeThrough(lastId: number, removed: { readonly count: number; readonly bodyBytes: number }): void;
   /** Records new values of `deliveryCount` and `failedAttempts`. */
   update(stored: StoredMessage): void;
   /** Called for every first delivery, with rising ids; only the latest has to be written. */

@@ -51,7 +51,7 @@ export interface PolicyDefinition {
   readonly vhost: string;
   readonly name: string;
   readonly pattern: string;
-  readonly applyTo: 'all' | 'exchanges' | 'queues' | `${string}_queues`;
+  readonly applyTo: 'all' | 'exchanges' | 'queues' | 'streams' | `${string}_queues`;
   readonly priority: number;
   readonly definition: FieldTable;
 }

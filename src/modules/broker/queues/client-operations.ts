@@ -6,3 +6,4 @@ export {
   LIST_SCHEDULES,
   RUN_SCHEDULE,
 } from './features/schedules/schedule-operations.js';
+export { LOCATE_IN_STREAM } from './stream/stream-operations.js';

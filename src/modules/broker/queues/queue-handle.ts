@@ -4,6 +4,7 @@ import type { Message } from '../message/message.js';
 import type { Deferral } from './features/deferral.js';
 import type { OperationName } from './queue-operation.js';
 import type { QueueSettings } from './settings/queue-settings.js';
+import type { StreamBounds, StreamPage, StreamRead, StreamSubscription } from './stream/stream-read.js';
 
 export type { Acceptance };
 
@@ -46,6 +47,8 @@ export interface ConsumerOptions {
   readonly retryDelaysMs: readonly number[] | undefined;
   /** It holds messages that it has not started, so a timeout cannot be blamed on all that it holds. */
   readonly readsAhead?: boolean;
+  /** Present if the queue is a stream. */
+  readonly stream?: StreamSubscription;
 }
 
 /** A consumer, as its queue sees it. */
@@ -139,6 +142,8 @@ export interface QueueStatus {
   readonly counters: Counters;
   /** Present if it has schedules, or had some since it opened. */
   readonly schedules?: ScheduleFigures;
+  /** Present for a stream, whose ready messages are all that it keeps. */
+  readonly stream?: StreamBounds & { readonly sizeBytes: number };
   /** Its node does not answer, so the figures say nothing. */
   readonly unavailable?: boolean;
 }
@@ -197,6 +202,8 @@ export interface QueueHandle extends Target {
   settle(id: number, settlement: Settlement): void;
   /** Takes the next message, which is then unsettled like any delivery. */
   get(): Promise<Fetched | undefined>;
+  /** Reads a page of a stream, and counts as no consumer. A queue of another type rejects. */
+  readStream(request: StreamRead): Promise<StreamPage>;
 
   status(): Promise<QueueStatus>;
   /**

@@ -27,6 +27,8 @@ export const SERIES = {
   ttlHistory: 262,
   schedules: 270,
   scheduleTemplates: 271,
+  streamMessages: 285,
+  streamBoundaries: 286,
 } as const;
 
 /** These hold the queue's own records. */
@@ -35,6 +37,7 @@ const RECORD_SERIES: readonly number[] = [
   SERIES.schedules,
   SERIES.scheduleTemplates,
   SERIES.ttlHistory,
+  SERIES.streamBoundaries,
 ];
 
 /** Says whether a series holds users' messages. */

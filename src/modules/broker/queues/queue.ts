@@ -151,6 +151,11 @@ export class Queue implements QueueHandle {
     return this.dispatcher.get();
   }
 
+  async readStream(): Promise<never> {
+    const { name, vhost } = this.core.definition;
+    throw new BrokerError('PRECONDITION_FAILED', `${describeResource('queue', name, vhost)} is no stream`);
+  }
+
   async status(): Promise<QueueStatus> {
     const { readyCount, readyBytes, unsettled, consumers, lanes, counters, context, late } = this.core;
     const head = lanes.next()?.head();

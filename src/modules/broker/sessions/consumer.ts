@@ -6,6 +6,7 @@ import { deadLetterQueueName } from '../queues/features/dead-letters/dead-letter
 import type { DeclaredQueue } from '../queues/declared-queue.js';
 import type { ConsumerOptions, QueueHandle } from '../queues/queue-handle.js';
 import { RETRY_DELAYS } from '../queues/settings/queue-settings.js';
+import { streamSubscriptionOf } from '../queues/stream/stream-subscription.js';
 import { quote } from '../quote.js';
 import { checkName } from '../topology/names.js';
 import type { Deliveries, Recipient } from './deliveries.js';
@@ -60,6 +61,7 @@ export class Consumer implements Recipient, Subscription {
     private readonly ended: () => void,
   ) {
     const { noAck, exclusive, arguments: args } = request;
+    const stream = streamSubscriptionOf(queue, request);
     const subject = (name: string): string => `consumer arg '${name}' for queue ${quote(queue.name)}`;
     const priority = checkField(args['x-priority'], integer(-(2 ** 63)), subject('x-priority')) ?? 0;
     const retryDelaysMs = checkField(args['x-retry-delays'], RETRY_DELAYS, subject('x-retry-delays'));
@@ -69,7 +71,7 @@ export class Consumer implements Recipient, Subscription {
     this.timeoutMs = checkField(args['x-consumer-timeout'], integer(1), subject('x-consumer-timeout'));
     this.maxStarted = checkField(args['x-max-started'], integer(1), subject('x-max-started')) ?? Infinity;
     const readsAhead = checkField(args['x-read-ahead'], flag, subject('x-read-ahead'));
-    this.options = { noAck, exclusive, priority, retryDelaysMs, readsAhead };
+    this.options = { noAck, exclusive, priority, retryDelaysMs, readsAhead, stream };
     this.handle = queue.handle;
     this.noAck = noAck;
     this.ownPrefetch = request.prefetch;

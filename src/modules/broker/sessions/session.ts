@@ -129,10 +129,6 @@ export class Session implements DeliveriesOwner {
       const subject = describeResource('queue', queue.name, queue.definition.vhost);
       throw new BrokerError('NOT_IMPLEMENTED', `${subject} does not support global qos`);
     }
-    if (request.arguments['x-stream-offset'] !== undefined)
-      throw preconditionFailed(
-        `invalid consumer arg 'x-stream-offset': queue ${quote(queue.name)} is no stream`,
-      );
     const consumer = new Consumer(tag, queue, request, this.deliveries, this.connection.suspectLock, () =>
       this.consumers.delete(tag),
     );

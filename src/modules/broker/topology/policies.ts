@@ -2,7 +2,11 @@ import { preconditionFailed } from '../broker-error.js';
 import { checkField, text } from '../message/field-checks.js';
 import { BoundedPattern, MAX_PATTERN_STEPS } from '../patterns/bounded-pattern.js';
 import type { ExchangeDefinition, PolicyDefinition, QueueDefinition } from '../ports/topology-store.js';
-import { checkQueuePolicy, QUEUE_POLICY_KEYS } from '../queues/settings/settings-table.js';
+import {
+  checkQueuePolicy,
+  foreignPolicyKeysOf,
+  QUEUE_POLICY_KEYS,
+} from '../queues/settings/settings-table.js';
 import { queueTypeOf } from '../queues/types/queue-types.js';
 import { quote } from '../quote.js';
 import { StepBudget } from '../step-budget.js';
@@ -69,8 +73,8 @@ export class Policies {
   forQueue(queue: QueueDefinition): PolicyDefinition | undefined {
     // A TTL or a length limit meant for all messages would erase a plugin's records.
     if (queue.name.startsWith(STORE_QUEUE_PREFIX)) return undefined;
-    const { policyTarget, foreignPolicyKeys } = queueTypeOf(queue);
-    return this.first(queue.name, ['all', 'queues', policyTarget], foreignPolicyKeys);
+    const type = queueTypeOf(queue);
+    return this.first(queue.name, ['all', 'queues', type.policyTarget], foreignPolicyKeysOf(type));
   }
 
   forExchange({ name }: ExchangeDefinition): PolicyDefinition | undefined {

@@ -7,6 +7,7 @@ import type {
   MessageSelector,
   Settlement,
 } from '../../broker/queues/queue-handle.js';
+import type { StreamRead } from '../../broker/queues/stream/stream-read.js';
 import { KIB } from '../../broker/limits.js';
 import type { Message } from '../../broker/message/message.js';
 import type { Intent, TransactionId } from '../transactions/commit-endpoint.js';
@@ -54,6 +55,7 @@ export interface Hello {
 export type QueueCall =
   | [method: 'get' | 'status' | 'purge']
   | [method: 'browse', request: BrowseRequest]
+  | [method: 'readStream', request: StreamRead]
   | [method: 'act', action: MessageAction, selector: MessageSelector, limit: number]
   | [method: 'operation', name: string, request: unknown]
   | [method: 'prepare', intent: Intent]

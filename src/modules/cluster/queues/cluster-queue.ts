@@ -22,6 +22,8 @@ import type {
 import type { QueueHost } from '../../broker/queues/queue-host.js';
 import type { OperationName } from '../../broker/queues/queue-operation.js';
 import type { QueueSettings } from '../../broker/queues/settings/queue-settings.js';
+import { offsetOf } from '../../broker/queues/stream/offset-header.js';
+import type { StreamPage, StreamRead, StreamStart } from '../../broker/queues/stream/stream-read.js';
 import { describeResource } from '../../broker/quote.js';
 import { SlidingMap } from '../../../common/sliding-map.js';
 import { UnreachableError } from '../links/peer.js';
@@ -112,6 +114,8 @@ export class ClusterQueue implements QueueHandle {
         return entry.joined ? queue.subscribe(entry.relay) : undefined;
       });
     try {
+      const { stream } = entry.relay.options;
+      if (stream) stream.from = await this.fixStart(stream.from);
       await join().catch(async (error: unknown) => {
         if (!(error instanceof BrokerError && error.code === 'ACCESS_REFUSED')) throw error;
         // The refusal may be due to a consumer on a node that was just dropped, which the owner has yet to learn.
@@ -162,6 +166,10 @@ export class ClusterQueue implements QueueHandle {
         }
       );
     });
+  }
+
+  readStream(request: StreamRead): Promise<StreamPage> {
+    return this.use((queue) => queue.readStream(request));
   }
 
   async status(): Promise<QueueStatus> {
@@ -313,18 +321,29 @@ export class ClusterQueue implements QueueHandle {
     return this.lastDeliveryId;
   }
 
+  /** A start such as `next` would mean another place to the next owner. The owner may change during the call. */
+  private async fixStart(from: StreamStart): Promise<StreamStart> {
+    const locate = (): Promise<StreamPage> => this.readStream({ from, maxMessages: 0, maxBytes: 0 });
+    return { offset: (await locate().catch(locate)).fromOffset };
+  }
+
   private relayFor(subscriber: Subscriber): Subscriber {
     const { options } = subscriber;
+    // The next owner of a stream goes on after the last delivery.
+    const stream = options.stream && { from: options.stream.from, select: options.stream.select };
     return {
-      options,
+      options: stream ? { ...options, stream } : options,
       get prefetch() {
         return subscriber.prefetch;
       },
       ready: () => subscriber.ready(),
       readyForIsolation: () => subscriber.readyForIsolation(),
       setIsolated: (isolated) => subscriber.setIsolated(isolated),
-      deliver: (id, message, redelivered) =>
-        subscriber.deliver(options.noAck ? 0 : this.deliveryIdFor(id), message, redelivered, id),
+      deliver: (id, message, redelivered) => {
+        const sequence = stream ? offsetOf(message) + 1 : id;
+        if (stream) stream.from = { offset: sequence };
+        subscriber.deliver(options.noAck ? 0 : this.deliveryIdFor(id), message, redelivered, sequence);
+      },
       // The queue closed on one owner, and goes on elsewhere.
       cancelled: () => undefined,
     };

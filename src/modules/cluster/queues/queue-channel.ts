@@ -87,8 +87,8 @@ export class QueueChannel implements QueueUser {
       if (this.abandoned) this.abandon();
       return () => fetched && { ...fetched, message: link.pack(fetched.message) };
     }
-    if (call[0] === 'browse') {
-      const page = await queue.browse(call[1]);
+    if (call[0] === 'browse' || call[0] === 'readStream') {
+      const page = await (call[0] === 'browse' ? queue.browse(call[1]) : queue.readStream(call[1]));
       return () => ({
         ...page,
         messages: page.messages.map((each) => ({ ...each, message: link.pack(each.message) })),

@@ -15,6 +15,7 @@ import type {
   Subscriber,
 } from '../../broker/queues/queue-handle.js';
 import type { OperationName } from '../../broker/queues/queue-operation.js';
+import type { StreamMessage, StreamPage, StreamRead } from '../../broker/queues/stream/stream-read.js';
 import type { Peer, ChannelReceiver } from '../links/peer.js';
 import { type Packed, type QueueCall, weightOf, WINDOW_BYTES } from '../links/protocol.js';
 import type { CommitEndpoint } from '../transactions/commit-endpoint.js';
@@ -145,6 +146,17 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
     );
   }
 
+  readStream(request: StreamRead): Promise<StreamPage> {
+    const limits = { maxMessages: finite(request.maxMessages), maxBytes: finite(request.maxBytes) };
+    return this.ask(
+      ['readStream', { ...request, ...limits }],
+      (page: Omit<StreamPage, 'messages'> & { messages: Array<Packed<StreamMessage>> }, unpack) => ({
+        ...page,
+        messages: page.messages.map((each) => ({ ...each, message: unpack(each.message) })),
+      }),
+    );
+  }
+
   act(action: MessageAction, selector: MessageSelector, limit: number): Promise<ActionResult> {
     return this.ask(['act', action, selector, finite(limit)]);
   }
@@ -170,7 +182,8 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
     if (inbox.prefetch === undefined && !subscriber.ready()) return;
     const prefetch = subscriber.prefetch ?? 0;
     const isCut = inbox.prefetch !== undefined && (prefetch || Infinity) < (inbox.prefetch || Infinity);
-    if (isCut) this.returnSurplus(inbox, prefetch);
+    // No other consumer of a stream waits for these messages, and it would not deliver them again.
+    if (isCut && !subscriber.options.stream) this.returnSurplus(inbox, prefetch);
     while (inbox.pendingCuts === 0 && waiting.length > 0 && subscriber.ready()) {
       const { id, message, redelivered } = waiting.shift()!;
       inbox.takenCount++;

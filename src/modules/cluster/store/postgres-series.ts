@@ -20,6 +20,7 @@ const IDS_PER_FETCH = 128;
 export class PostgresSeries implements MessageSeries {
   readonly recovered: MessageSeries['recovered'];
   destroyed = false;
+  private removedThroughId = 0;
   /** Resolves when a read can show the last change. */
   private readable: Promise<void> | undefined = undefined;
 
@@ -33,6 +34,10 @@ export class PostgresSeries implements MessageSeries {
       bodyBytes: totals.bodyBytes,
       deliveredThroughId: totals.deliveredId,
     };
+  }
+
+  get lastId(): number {
+    return this.totals.lastId;
   }
 
   append(stored: StoredMessage): void {
@@ -49,6 +54,14 @@ export class PostgresSeries implements MessageSeries {
     if (changes) this.writer.group.removed(changes, id, bodySize);
     this.totals.count--;
     this.totals.bodyBytes -= bodySize;
+  }
+
+  removeThrough(lastId: number, removed: { readonly count: number; readonly bodyBytes: number }): void {
+    // A range that began at 1 would make the database pass over all the dead rows of earlier ones.
+    this.change()?.removed.add(this.removedThroughId + 1, lastId);
+    this.removedThroughId = lastId;
+    this.totals.count -= removed.count;
+    this.totals.bodyBytes -= removed.bodyBytes;
   }
 
   update({ id, deliveryCount: deliveries, failedAttempts: failures }: StoredMessage): void {

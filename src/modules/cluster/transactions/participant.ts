@@ -45,7 +45,7 @@ export class Participant implements CommitEndpoint {
     const { transactions } = this;
     const waiting = await transactions.persist(() => transactions.queuesWithParts());
     if (!waiting.has(this.handle.definition.id)) return;
-    await transactions.persist(() => this.deleteAcked());
+    if (!this.handle.settings.type.isLog) await transactions.persist(() => this.deleteAcked());
     start();
     // A full database must not keep the queue from opening, so this does not wait for the store.
     await this.takeAll(false);

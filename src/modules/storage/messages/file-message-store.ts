@@ -39,6 +39,7 @@ export function storeContext({ dataDir: root, disk, clock, log, limits }: FileSt
     log,
     limits: allLimits,
     damage: new DamageLog(root, disk, log),
+    indexedFiles: new Set(),
     spareBuffers: [],
     blocks: new BlockPool(allLimits.journalBytes),
   };

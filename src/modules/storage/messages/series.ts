@@ -11,7 +11,7 @@ import { seriesKey } from './format/operations.js';
 import type { Journal } from './journal/journal.js';
 import type { JournalFile } from './journal/journal-file.js';
 import { PendingRun } from './journal/pending-run.js';
-import type { Segment } from './segments/segment.js';
+import type { Segment, Totals } from './segments/segment.js';
 
 /** A record takes roughly this much on disk beside its body. */
 const RECORD_OVERHEAD_BYTES = 100;
@@ -28,6 +28,7 @@ export class Series implements MessageSeries {
   lastId = 0;
   deliveredThroughId = 0;
   private readonly key: Buffer;
+  private removedThroughId = 0;
   private markIsPending = false;
   private lastFileNumber = 0;
 
@@ -68,6 +69,33 @@ export class Series implements MessageSeries {
     this.journal.noteChange();
   }
 
+  removeThrough(lastId: number, removed: Readonly<Totals>): void {
+    const file = this.file();
+    const firstId = this.removedThroughId + 1;
+    let { count, bodyBytes } = removed;
+    file.remove(this.key, firstId, (this.removedThroughId = lastId), true);
+    for (const run of this.runs) run.remove(firstId, lastId);
+    for (const segment of this.segments) {
+      if (segment.name.fromId > lastId) break;
+      const { live } = segment;
+      if (live.count === 0 && !segment.damaged) continue;
+      segment.markRemoved(Math.max(firstId, segment.name.fromId), Math.min(lastId, segment.lastId));
+      // Damage makes the totals unsure, and a segment that counts as empty is deleted.
+      segment.live =
+        segment.lastId <= lastId
+          ? { count: 0, bodyBytes: 0 }
+          : {
+              count: Math.max(live.count - Math.max(count, 0), 1),
+              bodyBytes: Math.max(live.bodyBytes - Math.max(bodyBytes, 0), 0),
+            };
+      count -= live.count;
+      bodyBytes -= live.bodyBytes;
+      file.freedBytes +=
+        live.bodyBytes - segment.live.bodyBytes + (live.count - segment.live.count) * RECORD_OVERHEAD_BYTES;
+    }
+    this.journal.noteChange();
+  }
+
   update(stored: StoredMessage): void {
     const { id, deliveryCount, failedAttempts } = stored;
     this.file().update(this.key, stored, this.journal.depth > 0);
@@ -101,9 +129,10 @@ export class Series implements MessageSeries {
 
   async read(afterId: number, limit: ReadLimit): Promise<StoredMessage[]> {
     for (;;) {
-      const segment = this.segments.find(
-        (each) => each.lastId > afterId && (each.live.count > 0 || each.damaged),
-      );
+      const { segments } = this;
+      let index = this.segmentIndexFrom(afterId + 1);
+      while (index < segments.length && !hasAnyAfter(segments[index]!, afterId)) index++;
+      const segment = segments[index];
       if (!segment) return this.readPending(afterId, limit);
       const { records, throughId } = await segment.read(afterId, limit);
       if (records.length > 0) return records;
@@ -223,4 +252,8 @@ export class Series implements MessageSeries {
     }
     return [];
   }
+}
+
+function hasAnyAfter({ lastId, live, damaged }: Segment, afterId: number): boolean {
+  return lastId > afterId && (live.count > 0 || damaged);
 }

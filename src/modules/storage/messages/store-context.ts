@@ -52,6 +52,8 @@ export interface StoreContext {
   readonly log: Log;
   readonly limits: StoreLimits;
   readonly damage: DamageLog;
+  /** The data files whose index may be forgotten, the oldest index first. */
+  readonly indexedFiles: Set<{ forgetIndex(): void }>;
   readonly spareBuffers: Buffer[];
   readonly blocks: BlockPool;
 }

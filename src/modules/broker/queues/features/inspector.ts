@@ -16,8 +16,8 @@ import type {
 import { type Found, MessageSearch } from './message-search.js';
 import type { Delays } from './delays/delays.js';
 
-const MAX_BROWSED_BYTES = 32 * MIB;
-const MAX_SCANNED_PER_BROWSE = 200_000;
+export const MAX_BROWSED_BYTES = 32 * MIB;
+export const MAX_SCANNED_PER_BROWSE = 200_000;
 /** An action stops for the turn once it has taken this long. */
 const SLICE_MS = 10;
 const REDRIVE: Directives = { isMove: true, needsRoom: true };

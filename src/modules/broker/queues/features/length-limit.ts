@@ -7,7 +7,12 @@ import type { QueueSettings } from '../settings/queue-settings.js';
 import { lower, type Setting } from '../settings/setting.js';
 
 const MAX_LENGTH: Setting<number> = { name: 'max-length', check: integer(0), choose: lower };
-const MAX_LENGTH_BYTES: Setting<number> = { name: 'max-length-bytes', check: integer(0), choose: lower };
+export const MAX_LENGTH_BYTES: Setting<number> = {
+  name: 'max-length-bytes',
+  check: integer(0),
+  // As in RabbitMQ, a policy can also raise the retention of a stream.
+  choose: (argument, policy, type) => (type.isLog ? policy : lower(argument, policy)),
+};
 
 /** `x-max-length` and `x-max-length-bytes` limit the ready messages and the size of their bodies. */
 export const lengthLimit: QueueFeature = {

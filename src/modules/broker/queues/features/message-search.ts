@@ -1,3 +1,4 @@
+import type { Message } from '../../message/message.js';
 import type { StoredMessage } from '../../ports/message-store.js';
 import { failureOf } from './dead-letters/death-headers.js';
 import { identifierHeader } from '../entry.js';
@@ -81,7 +82,7 @@ export class MessageSearch {
         stored.id <= throughId &&
         (wanted?.has(stored.id) ?? true) &&
         (this.state !== 'ready' || !queue.unsettled.has(stored.id)) &&
-        matches(stored, this.selector),
+        isSelected(stored.message, this.selector),
     );
     found.sort((left, right) => left.stored.id - right.stored.id);
     return { found, scanned: all.length, throughId };
@@ -109,7 +110,8 @@ function isFifo({ source, lane }: Place): boolean {
   return source === lane?.durable || source === lane?.transient;
 }
 
-function matches({ message }: StoredMessage, { messageId, key, error }: MessageSelector): boolean {
+/** Tests all of a selector but its ids. */
+export function isSelected(message: Message, { messageId, key, error }: MessageSelector): boolean {
   return (
     (messageId === undefined || message.messageId() === messageId) &&
     (key === undefined || identifierHeader(message, 'x-key') === key) &&

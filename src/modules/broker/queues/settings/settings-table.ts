@@ -4,6 +4,8 @@ import { checkField } from '../../message/field-checks.js';
 import type { QueueDefinition } from '../../ports/topology-store.js';
 import { describeResource } from '../../quote.js';
 import { FEATURES } from '../behaviours.js';
+import { STREAM_SETTINGS } from '../stream/stream-settings.js';
+import type { QueueTraits } from '../types/queue-traits.js';
 import { queueTypeOf } from '../types/queue-types.js';
 import { COMMON_SETTINGS } from './common-settings.js';
 import type { Setting } from './setting.js';
@@ -12,6 +14,7 @@ import type { Setting } from './setting.js';
 export const QUEUE_SETTINGS: readonly Setting[] = [
   ...FEATURES.flatMap(({ settings }) => settings),
   ...COMMON_SETTINGS,
+  ...STREAM_SETTINGS,
 ];
 
 const ARGUMENTS = QUEUE_SETTINGS.filter(({ onlyIn }) => onlyIn !== 'policies');
@@ -26,7 +29,7 @@ export const QUEUE_EXTENSIONS: readonly string[] = QUEUE_SETTINGS.filter(({ exte
 
 /** The arguments on which a second declaration of this queue must agree with the first. */
 export function comparedArguments(definition: QueueDefinition): string[] {
-  const { refusedArguments } = queueTypeOf(definition);
+  const refusedArguments = refusedArgumentsOf(queueTypeOf(definition));
   return ARGUMENTS.filter(
     ({ name, mayDifferOnRedeclare }) => !mayDifferOnRedeclare && !refusedArguments.includes(name),
   ).map(({ name }) => `x-${name}`);
@@ -41,7 +44,7 @@ export function checkQueueDefinition(definition: QueueDefinition): void {
   const refuse = (problem: string): never => {
     throw preconditionFailed(`invalid ${problem} for ${subject}`);
   };
-  for (const name of type.refusedArguments) {
+  for (const name of refusedArgumentsOf(type)) {
     if (args[`x-${name}`] !== undefined) refuse(`arg 'x-${name}' with the queue type ${type.name}`);
   }
   if (args['x-dead-letter-routing-key'] !== undefined && args['x-dead-letter-exchange'] === undefined) {
@@ -60,6 +63,16 @@ export function checkQueueDefinition(definition: QueueDefinition): void {
 /** Throws `PRECONDITION_FAILED`, naming the key whose value is wrong. */
 export function checkQueuePolicy(policy: FieldTable, subject: string): void {
   checkValues(POLICY_KEYS, policy, '', subject);
+}
+
+/** A policy that has one of these keys does not apply to a queue of this type. */
+export function foreignPolicyKeysOf({ foreignPolicyKeys, onlySettings }: QueueTraits): readonly string[] {
+  return onlySettings ? QUEUE_POLICY_KEYS.filter((key) => !onlySettings.includes(key)) : foreignPolicyKeys;
+}
+
+function refusedArgumentsOf({ refusedArguments, onlySettings }: QueueTraits): readonly string[] {
+  if (!onlySettings) return refusedArguments;
+  return ARGUMENTS.map(({ name }) => name).filter((name) => !onlySettings.includes(name));
 }
 
 function checkValues(settings: readonly Setting[], table: FieldTable, prefix: string, subject: string): void {

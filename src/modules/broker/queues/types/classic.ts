@@ -1,5 +1,5 @@
 import { Queue } from '../queue.js';
-import { STREAM_ARGUMENTS } from './queue-traits.js';
+import { STREAM_ARGUMENTS, STREAM_POLICY_KEYS } from './queue-traits.js';
 import type { QueueType } from './queue-type.js';
 
 /** Behaves as RabbitMQ's classic queue does. */
@@ -12,7 +12,8 @@ export const classic: QueueType = {
     'quorum-initial-group-size',
     ...STREAM_ARGUMENTS,
   ],
-  foreignPolicyKeys: ['delivery-limit', 'dead-letter-strategy', 'target-group-size'],
+  foreignPolicyKeys: ['delivery-limit', 'dead-letter-strategy', 'target-group-size', ...STREAM_POLICY_KEYS],
+  isLog: false,
   alwaysDurable: false,
   fairPriorities: undefined,
   allowsExclusiveConsumers: true,

@@ -11,12 +11,16 @@ export interface QueueTraits {
   /** The value of `x-queue-type`. */
   readonly name: string;
   /** The `apply-to` of a policy that is meant for this type alone. */
-  readonly policyTarget: `${string}_queues`;
+  readonly policyTarget: `${string}_queues` | 'streams';
   /** A declaration with one of these arguments is refused. They are named without their `x-`. */
   readonly refusedArguments: readonly string[];
   /** As in RabbitMQ, a policy that has one of these keys does not apply, and neither do its other keys. */
   readonly foreignPolicyKeys: readonly string[];
+  /** If this is given, every other setting counts as a refused argument and as a foreign policy key. */
+  readonly onlySettings?: readonly string[];
 
+  /** Messages stay when they are acked, and each consumer reads all of them from an offset of its own. */
+  readonly isLog: boolean;
   /** The queue must be durable, and neither exclusive nor auto-delete. It stores transient messages too. */
   readonly alwaysDurable: boolean;
   /** Without this, the queue has the strict priorities that `x-max-priority` asks for. */
@@ -43,5 +47,6 @@ export interface QueueTraits {
   readonly prefersPolicyOverflow: boolean;
 }
 
-/** These belong to RabbitMQ's streams, and every other type refuses them. */
+/** These belong to streams, and every other type refuses them. */
 export const STREAM_ARGUMENTS = ['max-age', 'stream-max-segment-size-bytes', 'stream-filter-size-bytes'];
+export const STREAM_POLICY_KEYS = [...STREAM_ARGUMENTS, 'initial-cluster-size'];

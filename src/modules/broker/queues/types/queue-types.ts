@@ -5,8 +5,9 @@ import { quote } from '../../quote.js';
 import { classic } from './classic.js';
 import type { QueueFactory, QueueType } from './queue-type.js';
 import { quorum } from './quorum.js';
+import { stream } from './stream.js';
 
-export const QUEUE_TYPES: readonly QueueType[] = [classic, quorum];
+export const QUEUE_TYPES: readonly QueueType[] = [classic, quorum, stream];
 export const DEFAULT_QUEUE_TYPE: QueueType = classic;
 
 /** Throws `PRECONDITION_FAILED` if the arguments name a type that does not exist. */

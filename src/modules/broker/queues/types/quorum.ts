@@ -1,5 +1,5 @@
 import { Queue } from '../queue.js';
-import { STREAM_ARGUMENTS } from './queue-traits.js';
+import { STREAM_ARGUMENTS, STREAM_POLICY_KEYS } from './queue-traits.js';
 import type { QueueType } from './queue-type.js';
 
 /** Behaves as RabbitMQ's quorum queue does for its clients. Replication is the store's work, for any type. */
@@ -7,7 +7,8 @@ export const quorum: QueueType = {
   name: 'quorum',
   policyTarget: 'quorum_queues',
   refusedArguments: ['max-priority', 'queue-mode', 'queue-version', ...STREAM_ARGUMENTS],
-  foreignPolicyKeys: ['queue-mode', 'queue-master-locator'],
+  foreignPolicyKeys: ['queue-mode', 'queue-master-locator', ...STREAM_POLICY_KEYS],
+  isLog: false,
   alwaysDurable: true,
   fairPriorities: { highFrom: 5, highInARow: 2 },
   allowsExclusiveConsumers: false,

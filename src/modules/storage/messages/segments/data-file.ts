@@ -21,12 +21,18 @@ export interface Walk {
   readonly proceed?: () => Promise<boolean> | boolean;
 }
 
+/** A store keeps the indexes of so many files, so that its memory does not grow with what it holds. */
+const MAX_INDEXED_FILES = 256;
+/** A walk over this many spacings of the index costs less than a search. */
+const NEAR_SPACINGS = 4;
+
 /** A segment's file of records, with a sparse index of where they are. */
 export class DataFile {
   /** The file is known to be whole up to this size. A write that failed may have left more. */
   size = 0;
   private readonly indexedIds: number[] = [];
   private readonly indexedOffsets: number[] = [];
+  private keepsIndex = false;
 
   constructor(
     private readonly context: StoreContext,
@@ -47,6 +53,34 @@ export class DataFile {
       fromOffset: this.indexedOffsets[index - 1] ?? FILE_HEADER_BYTES,
       toOffset: this.indexedOffsets[index] ?? this.size,
     };
+  }
+
+  /**
+   * Bisects the file until the index has a record shortly before `id`. That works because a frame is recognised
+   * at any offset. It gives up among large records, which are quick to walk over.
+   */
+  async approach(id: number, fromId: number, recordBytes: number): Promise<void> {
+    const spacing = this.context.limits.indexSpacingBytes;
+    let { fromOffset, toOffset } = this.locate(id);
+    let lowId = this.indexedIds[lowerBound(this.indexedIds, id + 1) - 1] ?? fromId;
+    while (Math.min(toOffset - fromOffset, (id - lowId) * recordBytes) > NEAR_SPACINGS * spacing) {
+      const middle = Math.floor((fromOffset + toOffset) / 2);
+      const found = await this.recordNear(middle, spacing);
+      if (!found) return;
+      this.note(found.id, found.offset);
+      if (found.id <= id) [lowId, fromOffset] = [found.id, found.offset];
+      else toOffset = middle;
+    }
+  }
+
+  /** Messages that are fetched by id lie all over the file, and each would need a search. */
+  keepIndex(): void {
+    this.keepsIndex = true;
+    this.context.indexedFiles.delete(this);
+  }
+
+  forgetIndex(): void {
+    this.indexedIds.length = this.indexedOffsets.length = 0;
   }
 
   /** Visits the intact records in order, and returns the damaged parts between them. */
@@ -88,11 +122,32 @@ export class DataFile {
     return gaps;
   }
 
+  /** Finds the first whole record in two spacings from `base`, which may lie within another record. */
+  private async recordNear(
+    base: number,
+    spacing: number,
+  ): Promise<{ id: number; offset: number } | undefined> {
+    const chunk = await this.context.disk.read(this.path, base, Math.min(2 * spacing, this.size - base));
+    const view = viewOf(chunk);
+    let found: { id: number; offset: number } | undefined;
+    scanFrames(chunk, { base, fileSize: this.size, salt: this.salt }, (start, end) => {
+      if (isRecord(view, start, end))
+        found = { id: idAt(view, start), offset: base + start - FRAME_HEADER_BYTES };
+      return !found;
+    });
+    return found;
+  }
+
   /** Adds a record to the index, unless one close before it is there. Records may come in any order. */
   private note(id: number, offset: number): void {
     const index = lowerBound(this.indexedOffsets, offset + 1);
     if (offset - (this.indexedOffsets[index - 1] ?? 0) < this.context.limits.indexSpacingBytes) return;
     this.indexedIds.splice(index, 0, id);
     this.indexedOffsets.splice(index, 0, offset);
+    const { indexedFiles } = this.context;
+    if (this.keepsIndex || indexedFiles.add(this).size <= MAX_INDEXED_FILES) return;
+    const [oldest] = indexedFiles;
+    indexedFiles.delete(oldest!);
+    oldest!.forgetIndex();
   }
 }

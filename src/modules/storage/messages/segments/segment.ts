@@ -153,11 +153,12 @@ export class Segment {
       const { lastId } = this;
       const startId = removed.runEnd(Math.max(afterId + 1, this.name.fromId)) + 1;
       if (startId > lastId) return { records, throughId: lastId };
+      const recordBytes = this.data.size / this.total.count;
+      if (this.cursor.afterId !== startId - 1)
+        await this.data.approach(startId, this.name.fromId, recordBytes);
       const indexed = this.data.locate(startId).fromOffset;
       const fromOffset = this.cursor.afterId < startId ? Math.max(this.cursor.offset, indexed) : indexed;
-      const chunkBytes = Math.ceil(
-        Math.min(limit.bytes, (limit.messages * this.data.size) / this.total.count),
-      );
+      const chunkBytes = Math.ceil(Math.min(limit.bytes, limit.messages * recordBytes));
       await this.walk({
         fromOffset,
         chunkBytes,
@@ -177,6 +178,7 @@ export class Segment {
     return this.reading(async () => {
       const { removed, counts } = this.state;
       const ids = sortedIds.filter((id) => !removed.has(id));
+      this.data.keepIndex();
       const records: StoredMessage[] = [];
       for (let next = 0; next < ids.length;) {
         // One walk takes all the ids whose stretches of the file touch.

@@ -9,7 +9,16 @@ import { TimedSeries, type TimedSeriesView } from './timed-series.js';
 type DelaysView = TimedSeriesView &
   Pick<
     QueueCore,
-    'lanes' | 'ttls' | 'keys' | 'orderKeys' | 'nextId' | 'persist' | 'append' | 'watchers' | 'trace'
+    | 'settings'
+    | 'lanes'
+    | 'ttls'
+    | 'keys'
+    | 'orderKeys'
+    | 'nextId'
+    | 'persist'
+    | 'append'
+    | 'watchers'
+    | 'trace'
   >;
 
 /** A queue's delayed messages and waiting retries. A series exists from its first message. */
@@ -94,7 +103,8 @@ export class Delays {
       ? Entry.from(stored, SERIES.dueRetries, queue.nextId())
       : new Entry(queue.nextId(), message, queue.ttls.readyAtMs(), queue.lanes.numberFor(message));
     if (isRetry && entry.orderKey !== undefined) queue.keys?.transfer(entry.orderKey, stored.id, entry.id);
-    queue.persist(entry);
+    // A stream stores the message itself, when it is offered.
+    if (!queue.settings.type.isLog) queue.persist(entry);
     queue.watchers?.moved(stored.id, entry, 'ready');
     queue.throttle.moved(message);
     if (isRetry) queue.append(entry);
