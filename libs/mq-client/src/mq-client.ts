@@ -22,11 +22,12 @@ import type {
 import { PatternProxy } from './publishing/pattern-proxy.js';
 import { preparePublish } from './publishing/prepare.js';
 import { readReply } from './publishing/replies.js';
+import { send } from './publishing/send.js';
 import type { Registration } from './registration.js';
 import { queueNameOf } from './settings.js';
 import { type MqStreamMessage, StreamReader } from './streams/stream-reader.js';
 
-type SubscribeOptions<Payload> = Omit<MqConsumerOptions, 'connection'> &
+type SubscribeOptions<Payload> = Omit<MqConsumerOptions, 'connection' | 'inbox'> &
   (
     | { message?: undefined }
     | { message: MqContract<unknown, Payload>; batch?: undefined }
@@ -37,7 +38,8 @@ type ItemOf<List> = List extends readonly (infer Item)[] ? Item : never;
 
 /** Publishes, requests and pulls. It connects on first use. */
 export class MqClient {
-  private readonly runtime: MqRuntime;
+  /** @internal */
+  readonly runtime: MqRuntime;
 
   /** @internal */
   constructor(private readonly registration: Registration) {
@@ -49,17 +51,17 @@ export class MqClient {
     return this.runtime.publishing.status.asObservable();
   }
 
-  /** Resolves after the broker's confirm, or rejects with `MqPublishError`. */
+  /**
+   * Resolves after the broker's confirm, or rejects with `MqPublishError`.
+   * Within a handler that has `inbox: true`, it writes to the outbox of the handler's transaction.
+   */
   async publish<Input = unknown>(
     target: MqTarget | MqContract<Input>,
     payload: NoInfer<Input>,
     options: MqPublishOptions = {},
   ): Promise<{ messageId: string }> {
-    const { tracing, publisher } = this.runtime;
     const prepared = preparePublish(this.runtime, 'MqClient.publish', target, payload, options);
-    await publisher.callOrder.inTurn(prepared, (message) =>
-      tracing.send(message, () => publisher.publish(message)),
-    );
+    await send(this.runtime, prepared);
     const message = isPending(prepared) ? await prepared : prepared;
     return { messageId: message.properties.messageId! };
   }
@@ -130,6 +132,7 @@ export class MqClient {
     const { consumers } = this.registration;
     this.runtime.unknownOptions.check('MqClient.subscribe', options, CONSUMER_OPTIONS);
     const recipient = new ConsumerRecipient(new FunctionHandler(handler), queue, options, this.runtime);
+    if (recipient.options.inbox) throw new Error('inbox: true needs an @MqConsumer method');
     const consumer = await consumers.add(queueNameOf(settings, queue), recipient);
     return Object.assign(handleOf(consumer), { unsubscribe: () => consumers.remove(consumer) });
   }

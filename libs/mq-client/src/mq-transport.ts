@@ -1,4 +1,4 @@
-import { Inject, Injectable, Logger } from '@nestjs/common';
+import { Inject, Injectable, Logger, Optional } from '@nestjs/common';
 import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
 import { type CustomTransportStrategy, type MsPattern, Server } from '@nestjs/microservices';
 import type { Observable } from 'rxjs';
@@ -11,6 +11,7 @@ import { GlobalEnhancers } from './nest/global-enhancers.js';
 import type { HandlerHost } from './nest/handler.js';
 import { findRecipients } from './nest/recipients.js';
 import type { OptionalPackages } from './optional-packages.js';
+import { INBOX, type InboxPort } from './outbox/ports.js';
 import { Registration } from './registration.js';
 import { checkSameSettings, type Settings } from './settings.js';
 
@@ -41,10 +42,12 @@ export class MqTransport extends Server<TransportEvents, MqStatus> implements Cu
   constructor(
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
     @Inject(ApplicationConfig) config: ApplicationConfig,
+    @Optional() @Inject(INBOX) inbox?: InboxPort,
   ) {
     super();
     this.host = {
       enhancers: new GlobalEnhancers(this.status, modules, config),
+      inbox,
       registered: (pattern) => this.messageHandlers.get(pattern)!,
       betweenHooks: (context, work) => this.betweenHooks(context, work),
     };
@@ -124,6 +127,10 @@ export class MqTransport extends Server<TransportEvents, MqStatus> implements Cu
     checkDecorators(this.modules, connections, this.log);
     // Planning the consumers here makes invalid options fail the boot, even if nothing ever listens.
     for (const registration of this.registrations) registration.planConsumers();
+    const recipients = this.registrations.flatMap((each) => [...each.recipients.values()].flat());
+    const unserved = !this.host.inbox && recipients.find(({ options }) => options.inbox);
+    if (unserved)
+      throw new Error(`${unserved.name} has inbox: true, so the app has to import MqOutboxModule`);
   }
 
   /** @internal */

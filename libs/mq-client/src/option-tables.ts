@@ -48,6 +48,7 @@ export const CONSUMER_OPTIONS = tableOf<HandlerOptions>(
     ack: true,
     retry: tableOf<MqConsumerOptions['retry']>({ delaysMs: true }),
     batch: tableOf<MqConsumerOptions['batch']>({ size: true, maxWaitMs: true, type: true }),
+    inbox: true,
     declare: true,
   },
   {

@@ -105,6 +105,8 @@ export interface MqConsumerOptions {
   retry?: { delaysMs: readonly number[] };
   /** Hands over an array of up to `size` payloads, which pipes see one by one, as `type`. */
   batch?: { size: number; /** @default 100 */ maxWaitMs?: number; type?: Type };
+  /** Runs the handler in one transaction with the record of the message's id. It needs `MqOutboxModule`. @default false */
+  inbox?: boolean;
   /** `false` uses the queue and bindings that exist. @default true */
   declare?: boolean;
 }

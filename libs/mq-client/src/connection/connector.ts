@@ -33,6 +33,8 @@ export function backoffMs(failures: number): number {
 export class Connector extends EventEmitter<ConnectorEvents> {
   readonly status = new BehaviorSubject<MqStatus>('disconnected');
   connection: Connection | undefined;
+  /** The present connection or, during an outage, the one that was lost. */
+  latest: Connection | undefined;
   /** Why the connection cannot be used at the moment, or `undefined` if it can. */
   problem: string | undefined = 'not connected yet';
   /** Set at shutdown to silence warnings, since an embedded broker may close before the library does. */
@@ -40,7 +42,6 @@ export class Connector extends EventEmitter<ConnectorEvents> {
   private readonly closing = new AbortController();
   private running: Promise<void> | undefined;
   private learnedUrls: URL[] = [];
-  private hasConnected = false;
   private warned = { text: '', atMs: 0 };
 
   constructor(
@@ -124,7 +125,7 @@ export class Connector extends EventEmitter<ConnectorEvents> {
         problems.push(`${url.host}: ${refusal ?? messageOf(cause)}`);
         this.problem = problems.join('; ');
         // A refusal fails the boot. An app that does not wait for the broker has no boot left to fail.
-        if (refusal && !this.hasConnected && this.settings.waitForBroker)
+        if (refusal && !this.latest && this.settings.waitForBroker)
           return new Error(`Cannot connect to ${problems.at(-1)}`, { cause });
       }
     }
@@ -142,7 +143,7 @@ export class Connector extends EventEmitter<ConnectorEvents> {
   private async serve(connection: Connection): Promise<void> {
     if (this.warned.text) this.log.log(`Connected to the broker (${this.role})`);
     this.warned.text = '';
-    this.hasConnected = true;
+    this.latest = connection;
     this.connection = connection;
     connection.model.on('blocked', (reason) => {
       this.change('blocked', `the broker blocks publishers: ${reason}`);

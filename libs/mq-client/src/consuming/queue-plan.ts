@@ -71,6 +71,7 @@ export function planQueue(queue: string, recipients: readonly Recipient[]): Queu
     try {
       checkText('the queue', queue, 1, MAX_QUEUE_BYTES);
       checkSelection(options);
+      checkInbox(options);
       return planOf(options);
     } catch (cause) {
       throw new Error(`${name}: ${messageOf(cause)}`, { cause });
@@ -122,6 +123,16 @@ function checkFollowing({ stream, from = 'next', exchange, broadcast }: MqConsum
   if (exchange !== undefined)
     throw new Error(`give stream or exchange, not both; a stream is bound in MqModule's "streams"`);
   if (broadcast) throw new Error('stream allows no broadcast; let each instance use MqClient.read');
+}
+
+function checkInbox({ inbox = false, ack = 'auto', batch, broadcast }: MqConsumerOptions): void {
+  if (typeof inbox !== 'boolean') throw invalid('inbox', 'true or false', inbox);
+  if (!inbox) return;
+  if (ack !== 'auto')
+    throw new Error("inbox needs ack: 'auto', since the commit is what settles the message");
+  if (batch) throw new Error('inbox rules out batch, since one item cannot be rolled back alone');
+  if (broadcast)
+    throw new Error('inbox rules out broadcast, since only one instance would handle each message');
 }
 
 function checkSelection(options: MqConsumerOptions): void {

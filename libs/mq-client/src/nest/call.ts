@@ -11,6 +11,8 @@ export interface Call {
   readonly batch?: { readonly type?: Type };
   /** The schema that has checked the payloads, if the handler has a contract. */
   readonly schema?: unknown;
+  /** Whether the handler runs in a transaction of the inbox. */
+  readonly inbox?: boolean;
   /** It is told of the result, or of each value of an observable. */
   emit(value: unknown): void;
 }
@@ -19,6 +21,8 @@ export interface Outcome {
   readonly failure: Failure | undefined;
   /** Whether one of the app's filters turned the failure into a result. */
   readonly swallowed: boolean;
+  /** The inbox had the message already, so the handler did not run, and there is no result. */
+  readonly isRepeat?: boolean;
 }
 
 /** A controller's method, or a function that was subscribed at run time. */

@@ -49,10 +49,12 @@ export class ConsumerRecipient implements Recipient {
       pattern: deliveries[0]!.source.queue,
       batch: this.options.batch,
       schema: terms?.schema,
+      inbox: this.options.inbox,
       emit: (value) => (result = value),
     };
-    let { failure } = await this.handler.call(call);
-    if (terms?.reply) failure ??= await resultFailure(terms, result, this.runtime);
+    const outcome = await this.handler.call(call);
+    let { failure } = outcome;
+    if (terms?.reply && !outcome.isRepeat) failure ??= await resultFailure(terms, result, this.runtime);
     for (const delivery of deliveries) {
       if (failure) delivery.fail(failure);
       else if (delivery.awaitsReply) this.answer(delivery, result);

@@ -4,6 +4,7 @@ import { type MessageHandler, RpcException } from '@nestjs/microservices';
 import { isObservable, type Observable, of, throwError } from 'rxjs';
 import type { Delivery } from '../consuming/delivery.js';
 import type { MqContext } from '../consuming/mq-context.js';
+import { type InboxPort, REPEAT } from '../outbox/ports.js';
 import type { Call, Outcome } from './call.js';
 import type { ControllerMethod } from './discovery.js';
 import { type Method, type Proceeding, provideEntryPoint, STEPS } from './entry-point.js';
@@ -16,6 +17,7 @@ import { applyPipes, type Parameter, parametersOf } from './parameters.js';
 /** What a handler needs of the transport that Nest registered it with. */
 export interface HandlerHost {
   readonly enhancers: GlobalEnhancers;
+  readonly inbox: InboxPort | undefined;
   registered(pattern: string): MessageHandler;
   betweenHooks(context: MqContext, work: () => Promise<void>): Promise<void>;
 }
@@ -40,7 +42,8 @@ export class Handler {
     const invocation = new Invocation(call.deliveries, this.target.method);
     try {
       await this.host.betweenHooks(call.context, () => this.enter(call, invocation));
-      return { failure: invocation.failure, swallowed: invocation.failure !== undefined };
+      const { failure, isRepeat } = invocation;
+      return { failure, swallowed: failure !== undefined, isRepeat };
     } catch (thrown) {
       const { failure = { error: thrown }, filtered } = invocation;
       // What a filter throws, unlike what it returns, is not meant for the caller, unless it is an RpcException.
@@ -64,13 +67,23 @@ export class Handler {
       : RequestContextHost.create(pattern, payload, context as never);
     const scope = (): ContextId | undefined => request && ContextIdFactory.getByRequest(request);
     context[STEPS] = {
-      proceed: (instance, data) => invocation.track(this.proceed(call, invocation, instance, data, scope())),
+      proceed: (instance, data) => {
+        const proceed = (): Promise<unknown> => this.proceed(call, invocation, instance, data, scope());
+        return invocation.track(call.inbox ? this.once(invocation, proceed) : proceed());
+      },
       fail: (error, host) => this.filter(invocation, error, host, scope()),
     };
     const entry = this.host.registered(this.entryPattern) as (...args: unknown[]) => Promise<unknown>;
     const result = await (request ? entry(request, payload, context) : entry(payload, context));
     if (isObservable(result)) await result.forEach((value) => call.emit(value));
     else call.emit(result);
+  }
+
+  /** Guards, interceptors and filters stay outside the transaction, so an error that they swallow still rolls it back. */
+  private async once(invocation: Invocation, proceed: () => Promise<unknown>): Promise<unknown> {
+    const result = await this.host.inbox!.once(invocation.deliveries[0]!, proceed);
+    invocation.isRepeat = result === REPEAT;
+    return invocation.isRepeat ? undefined : result;
   }
 
   private async proceed(

@@ -19,6 +19,8 @@ export class Invocation {
   filtered = false;
   /** Whether that filter threw, in place of returning. */
   filterThrew = false;
+  /** Whether the inbox had the message already. */
+  isRepeat = false;
 
   /** The runs of the method that have not returned. An interceptor may stop waiting for one, or start several. */
   readonly running: Array<Promise<unknown>> = [];

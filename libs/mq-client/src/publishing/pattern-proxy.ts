@@ -7,6 +7,7 @@ import { checkOpaque, toJson } from '../json-serializer.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import { readLooseBody } from '../read-body.js';
 import { compose, type Outgoing } from './outgoing.js';
+import { send } from './send.js';
 
 /** Speaks the `{ pattern, data, id }` envelope of Nest's RMQ transport, over the module's connection. */
 export class PatternProxy extends ClientProxy {
@@ -41,8 +42,7 @@ export class PatternProxy extends ClientProxy {
   }
 
   protected async dispatchEvent<Result>(packet: ReadPacket): Promise<Result> {
-    const message = this.envelop(packet);
-    await this.runtime.tracing.send(message, () => this.runtime.publisher.publish(message));
+    await send(this.runtime, this.envelop(packet));
     return undefined as Result;
   }
 

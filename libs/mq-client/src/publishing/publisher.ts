@@ -172,19 +172,10 @@ export class Publisher {
   }
 
   private send(outlet: Outlet, publication: Publication): void {
-    const { exchange, routingKey, body, properties, extension } = publication.message;
-    const { extended, maxMessageBytes } = outlet.connection;
+    const { exchange, routingKey, body, properties } = publication.message;
+    const obstacle = obstacleTo(publication.message, outlet.connection);
     this.inFlight.add(publication);
-    if (extension && !extended) {
-      return this.fail(publication, 'not-sent', `${extension} needs NestMQ, and this broker is another`);
-    }
-    if (body.length > maxMessageBytes) {
-      return this.fail(
-        publication,
-        'not-sent',
-        `its ${body.length} bytes are over the limit of ${maxMessageBytes}`,
-      );
-    }
+    if (obstacle) return this.fail(publication, 'not-sent', obstacle);
     // amqplib makes the headers a prototype, which V8 does slowly, even for an empty object.
     const options =
       Object.keys(properties.headers).length > 0 ? properties : { ...properties, headers: undefined };
@@ -276,6 +267,17 @@ export class Publisher {
     if (wasPending) this.pendingBytes -= publication.message.body.length;
     return wasPending;
   }
+}
+
+/** Why this broker cannot be given the message, as far as that is known without asking it. */
+export function obstacleTo(
+  { extension, body }: Outgoing,
+  { extended, maxMessageBytes }: Connection,
+): string | undefined {
+  if (extension && !extended) return `${extension} needs NestMQ, and this broker is another`;
+  if (body.length > maxMessageBytes)
+    return `its ${body.length} bytes are over the limit of ${maxMessageBytes}`;
+  return undefined;
 }
 
 const NO_QUEUE = `there is no such queue. Check the name, start its consumer first, or list it in MqModule's "queues".`;
