@@ -1,4 +1,5 @@
 import type { Observable } from 'rxjs';
+import type { MqContract } from './contract.js';
 
 /** A context or TypeORM's `EntityManager`, told by shape. */
 type Injected = { getChannelRef(): unknown } | { getRepository(...args: never[]): unknown };
@@ -13,14 +14,21 @@ type PayloadParameter<Args extends unknown[]> = unknown extends Args[0]
     : Args[0];
 
 /** What a handler may return, if its contract's reply is `Reply`. */
-type HandlerResult<Reply> = Reply | PromiseLike<Reply | Observable<Reply>> | Observable<Reply>;
+export type HandlerResult<Reply> = Reply | PromiseLike<Reply | Observable<Reply>> | Observable<Reply>;
 
 /** A method decorator that compiles only on a method that takes `Payload` and returns `Reply`. */
 export type HandlerDecorator<Payload, Reply> = <Method extends (...args: never[]) => HandlerResult<Reply>>(
   prototype: object,
   method: string | symbol,
-  descriptor: TypedPropertyDescriptor<Method> &
+  // Being optional lets the decorator pass Nest's `applyDecorators`.
+  descriptor?: TypedPropertyDescriptor<Method> &
     ([Payload] extends [PayloadParameter<Parameters<Method>>]
       ? unknown
       : { 'the payload parameter has to accept': Payload }),
 ) => void;
+
+/** The contract of a subscribed function, whose payload is an array if it takes batches. */
+export type SubscribedContract<Payload, Reply> =
+  | { message?: undefined }
+  | { message: MqContract<unknown, Payload, Reply>; batch?: undefined }
+  | { message: MqContract<unknown, Payload extends readonly (infer Item)[] ? Item : never, Reply>; batch: object };

@@ -35,7 +35,7 @@ export async function admit(terms: Terms, deliveries: readonly Delivery[]): Prom
 }
 
 /** Brings a payload forward from a version that `versionFailure` accepts, and gives the schema's output. */
-function readPayload(terms: Terms, payload: unknown, headers: Headers): MaybePromise<unknown> {
+export function readPayload(terms: Terms, payload: unknown, headers: Headers): MaybePromise<unknown> {
   const { name, schema, version, upgrade } = terms;
   const given = versionOf(headers);
   for (let from = given; from < version; from++) payload = andThen(payload, upgrade[from]!);
