@@ -4,7 +4,7 @@ import { APP_PIPE } from '@nestjs/core';
 import { Payload } from '@nestjs/microservices';
 import { type } from 'arktype';
 import { Transform, Type } from 'class-transformer';
-import { IsInt, IsString, Min, Validate, ValidateNested } from 'class-validator';
+import { IsInt, IsString, Min, Validate, ValidateNested, ValidatorConstraint } from 'class-validator';
 import * as v from 'valibot';
 import { z } from 'zod';
 import {
@@ -49,6 +49,7 @@ async function serve(
   };
 }
 
+@ValidatorConstraint({ async: true })
 class IsKnown {
   validate = async (sku: string) => sku !== 'unknown';
 }
@@ -172,7 +173,7 @@ describe('a publish by a contract', () => {
     const { open, opened } = gate();
     const schema = v.pipeAsync(
       v.number(),
-      v.checkAsync(async (n) => (n === 1 && (await opened), n !== 2)),
+      v.checkAsync(async (n) => (n === 1 ? opened.then(() => true) : n !== 2)),
     );
     return { open, Slow: defineMessage({ ...placed, schema }) };
   }
@@ -307,15 +308,13 @@ describe('a reply', () => {
   });
 
   test("that does not fit is the handler's failure, with no retry", async () => {
-    const { mq, deadLetters } = await serve(Asked, echo);
+    const { mq, logs, deadLetters } = await serve(Asked, echo);
     await expect(mq.request(Asked, { id: 'a', answer: { total: 7 } })).rejects.toThrow(
       'Internal server error',
     );
     await mq.publish('orders', { id: 'a' });
-    expect(await deadLetters()).toEqual([
-      expect.stringContaining(`the handler's result does not fit the reply of "orders": total: `),
-      expect.stringContaining('received undefined'),
-    ]);
+    expect(await deadLetters()).toEqual([expect.stringContaining('received undefined')]);
+    expect(logs[0]).toMatch(/result does not fit the reply of .*: total: /);
   });
 
   test('is checked by its caller too', async () => {

@@ -1,17 +1,17 @@
-import { randomUUID } from 'node:crypto';
 import type { ClientProxy } from '@nestjs/microservices';
 import type { Observable } from 'rxjs';
-import { checkDuration, invalid, MAX_TIMER_MS } from './checks.js';
+import { invalid } from './checks.js';
 import type { MqStatus } from './connection/connector.js';
 import { handleOf, type MqConsumerHandle, type MqSubscription } from './consuming/consumer-handle.js';
 import type { MqMessage } from './consuming/mq-context.js';
-import { type MqContract, termsOf } from './contracts/contract.js';
-import { readResult } from './contracts/reply.js';
+import type { MqContract } from './contracts/contract.js';
+import type { HandlerResult, SubscribedContract } from './contracts/handler-types.js';
+import { readByContract } from './contracts/stream.js';
 import { isPending } from './maybe-promise.js';
 import type { MqRuntime } from './mq-runtime.js';
 import { ConsumerRecipient } from './nest/consumer-recipient.js';
 import { FunctionHandler, type MqHandler } from './nest/function-handler.js';
-import { CONSUMER_OPTIONS, READ_OPTIONS, REQUEST_OPTIONS } from './option-tables.js';
+import { CONSUMER_OPTIONS, READ_OPTIONS } from './option-tables.js';
 import type {
   MqConsumerOptions,
   MqPublishOptions,
@@ -21,20 +21,11 @@ import type {
 } from './options.js';
 import { PatternProxy } from './publishing/pattern-proxy.js';
 import { preparePublish } from './publishing/prepare.js';
-import { readReply } from './publishing/replies.js';
+import { request } from './publishing/request.js';
 import { send } from './publishing/send.js';
 import type { Registration } from './registration.js';
 import { queueNameOf } from './settings.js';
 import { type MqStreamMessage, StreamReader } from './streams/stream-reader.js';
-
-type SubscribeOptions<Payload> = Omit<MqConsumerOptions, 'connection' | 'inbox'> &
-  (
-    | { message?: undefined }
-    | { message: MqContract<unknown, Payload>; batch?: undefined }
-    | { message: MqContract<unknown, ItemOf<Payload>>; batch: object }
-  );
-
-type ItemOf<List> = List extends readonly (infer Item)[] ? Item : never;
 
 /** Publishes, requests and pulls. It connects on first use. */
 export class MqClient {
@@ -67,44 +58,12 @@ export class MqClient {
   }
 
   /** Resolves with what the handler returns. Rejects with `MqRemoteError`, `MqRequestError` or `MqPublishError`. */
-  async request<Reply = unknown, Input = unknown>(
+  request<Reply = unknown, Input = unknown>(
     target: MqTarget | MqContract<Input, unknown, unknown, Reply>,
     payload: NoInfer<Input>,
     options: MqRequestOptions = {},
   ): Promise<Reply> {
-    const { settings, tracing, requester } = this.runtime;
-    const timeoutMs = checkDuration(
-      'timeoutMs',
-      options.timeoutMs ?? settings.requestTimeoutMs,
-      1,
-      MAX_TIMER_MS,
-    );
-    const prepared = preparePublish(
-      this.runtime,
-      'MqClient.request',
-      target,
-      payload,
-      options,
-      REQUEST_OPTIONS,
-    );
-    const message = isPending(prepared) ? await prepared : prepared;
-    // The span is started before the request is sent, and should name this id.
-    message.properties.correlationId ??= randomUUID();
-    const ask = (): Promise<unknown> =>
-      new Promise((resolve, reject) =>
-        requester.send(message, timeoutMs, {
-          reply(reply) {
-            try {
-              resolve(readReply(reply, settings.serializer));
-            } catch (error) {
-              reject(error);
-            }
-            return false;
-          },
-          fail: reject,
-        }),
-      );
-    return readResult(termsOf(target), await tracing.send(message, ask)) as Promise<Reply>;
+    return request(this.runtime, target, payload, options) as Promise<Reply>;
   }
 
   /** Takes one message, which the caller acks or nacks. Resolves with `undefined` if the queue has none. */
@@ -115,17 +74,18 @@ export class MqClient {
   /** Reads a range of a stream in order, and leaves no trace in the broker. */
   read<Payload = unknown>(
     stream: string,
-    options: MqReadOptions = {},
+    options: MqReadOptions & { message?: MqContract<unknown, Payload> } = {},
   ): AsyncGenerator<MqStreamMessage<Payload>, void> {
     this.runtime.unknownOptions.check('MqClient.read', options, READ_OPTIONS);
-    return new StreamReader<Payload>(this.runtime, stream).read(options);
+    const messages = new StreamReader<Payload>(this.runtime, stream).read(options);
+    return 'message' in options ? readByContract(messages, options.message, this.runtime.settings) : messages;
   }
 
   /** Consumes a queue that is known only at run time, as `@MqConsumer` would, but outside Nest's pipeline. */
-  async subscribe<Payload = unknown>(
+  async subscribe<Payload = unknown, Reply = unknown>(
     queue: string,
-    handler: MqHandler<Payload>,
-    options: SubscribeOptions<Payload> = {},
+    handler: MqHandler<Payload, HandlerResult<NoInfer<Reply>>>,
+    options: Omit<MqConsumerOptions, 'connection' | 'inbox'> & SubscribedContract<Payload, Reply> = {},
   ): Promise<MqSubscription> {
     if (typeof handler !== 'function') throw invalid('the handler', 'a function', handler);
     const { settings } = this.runtime;

@@ -165,7 +165,11 @@ const MESSAGE_ADVICE = {
   backoff: RETRY_ADVICE,
 };
 
-export const READ_OPTIONS = tableOf<MqReadOptions>({ from: true, to: true });
+export const READ_OPTIONS = tableOf<MqReadOptions & Pick<HandlerOptions, 'message'>>({
+  from: true,
+  to: true,
+  message: true,
+});
 
 export const TARGET = tableOf<MqAddress>({ queue: true, exchange: true, routingKey: true });
 

@@ -71,7 +71,7 @@ class Orders {
   @MqConsumer('nodes', { message: Linked, routingKey: 'node.*' }) link() {}
   @MqConsumer('odd {name}?#/~') odd() {}
   @MqConsumer('invoices', { message: Invoiced, connection: 'eu' }) bill() {}
-  @EventPattern('user.created') created() {}
+  @EventPattern('user.created') created(_user: unknown) {}
   @MessagePattern({ cmd: 'sum' }) sum() {}
 
   @MqConsumer('quotes', { message: Quote }) quote() {

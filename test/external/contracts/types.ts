@@ -82,6 +82,10 @@ export async function subscribing() {
   await mq.subscribe('quotes', () => 1, { message: Quote });
 }
 
+export async function reading() {
+  for await (const { payload } of mq.read('history', { message: Placed })) same<typeof payload, Order>(true);
+}
+
 const Guarded = () => applyDecorators(MqConsumer('q', { message: Placed }), UseGuards());
 
 export class Handlers {

@@ -28,7 +28,7 @@ export interface Flow {
 export type Sent = MqTarget | (Exclude<MqTarget, string> & { connection?: string });
 
 /** The consumer options that bear on which messages a handler gets, and when. */
-const DETAILS = ['tags', 'filter', 'broadcast'] as const satisfies (keyof HandlerOptions)[];
+const DETAILS = ['stream', 'tags', 'filter', 'broadcast'] as const satisfies (keyof HandlerOptions)[];
 
 export function findFlows(
   modules: ModulesContainer,
@@ -85,11 +85,7 @@ function receiveFlows(modules: ModulesContainer, { runtime, consumers }: Registr
   return consumers.all.flatMap(({ queue, recipients }) =>
     recipients.flatMap((recipient) => {
       const options: HandlerOptions = recipient.options;
-      const { exchange, routingKey = '#' } = options;
-      const addresses =
-        exchange === undefined
-          ? [{ queue }]
-          : [routingKey].flat().map((key) => ({ exchange, routingKey: key }));
+      const addresses = sourcesOf(runtime, queue, options);
       const details = { queue, ...Object.fromEntries(DETAILS.map((name) => [name, options[name]])) };
       const handlers =
         recipient instanceof PatternRecipient
@@ -100,6 +96,18 @@ function receiveFlows(modules: ModulesContainer, { runtime, consumers }: Registr
       );
     }),
   );
+}
+
+/** Where a handler's messages are published. For a consumer group, that is the stream's exchange if it is known. */
+function sourcesOf({ settings }: MqRuntime, queue: string, options: HandlerOptions): Address[] {
+  const { stream, message } = options;
+  const plan = stream === undefined ? undefined : settings.streams.get(stream);
+  const exchange =
+    options.exchange ?? (stream && ((message as Address | undefined)?.exchange ?? plan?.exchange));
+  if (!exchange) return [{ queue: stream ?? queue }];
+  return [options.routingKey ?? plan?.routingKeys ?? '#']
+    .flat()
+    .map((routingKey) => ({ exchange, routingKey }));
 }
 
 function patternHandlers(modules: ModulesContainer): Pick<Flow, 'name' | 'envelope'>[] {

@@ -31,4 +31,7 @@ export type HandlerDecorator<Payload, Reply> = <Method extends (...args: never[]
 export type SubscribedContract<Payload, Reply> =
   | { message?: undefined }
   | { message: MqContract<unknown, Payload, Reply>; batch?: undefined }
-  | { message: MqContract<unknown, Payload extends readonly (infer Item)[] ? Item : never, Reply>; batch: object };
+  | {
+      message: MqContract<unknown, Payload extends readonly (infer Item)[] ? Item : never, Reply>;
+      batch: object;
+    };

@@ -21,10 +21,13 @@ export async function* readByContract<Payload>(
       if (outcome.status === 'rejected') throw outcome.reason;
       return outcome.value;
     };
-    yield Object.defineProperties({}, {
-      ...Object.getOwnPropertyDescriptors(message),
-      payload: { get, enumerable: true },
-    }) as MqStreamMessage<Payload>;
+    yield Object.defineProperties(
+      {},
+      {
+        ...Object.getOwnPropertyDescriptors(message),
+        payload: { get, enumerable: true },
+      },
+    ) as MqStreamMessage<Payload>;
   }
 }
 

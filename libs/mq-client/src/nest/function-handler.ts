@@ -3,7 +3,7 @@ import type { MqContext } from '../consuming/mq-context.js';
 import type { Call, Outcome } from './call.js';
 
 /** What `MqClient.subscribe` takes. With `batch`, the payload is an array. */
-export type MqHandler<Payload = unknown> = (payload: Payload, context: MqContext) => unknown;
+export type MqHandler<Payload = unknown, Result = unknown> = (payload: Payload, context: MqContext) => Result;
 
 /** A plain function in a controller method's place. Nest's guards, pipes and filters do not apply to it. */
 export class FunctionHandler {

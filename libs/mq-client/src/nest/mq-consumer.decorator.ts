@@ -23,7 +23,10 @@ export function MqConsumer<Payload, Reply>(
 ): HandlerDecorator<Payload, Reply>;
 /** Makes a controller's method the handler of a queue. Returning acks, and throwing retries. */
 export function MqConsumer(queue: string, options?: MqConsumerOptions): MethodDecorator;
-export function MqConsumer(queue: string, options: HandlerOptions = {}): MethodDecorator {
+export function MqConsumer(
+  queue: string,
+  options: HandlerOptions = {},
+): (prototype: object, method: string | symbol) => void {
   // The mark is kept under the method's name, which outlasts any decorator that replaces the function.
   return (prototype, method) => {
     const earlier = (Reflect.getOwnMetadata(CONSUMERS, prototype, method) ?? []) as ConsumerMark[];
