@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { Broker } from '../../src/modules/broker/broker.js';
 import { LocalNode } from '../../src/modules/broker/local/local-node.js';
 import type { AccessControl } from '../../src/modules/broker/ports/access-control.js';
-import type { QueueIdentity } from '../../src/modules/broker/ports/message-store.js';
+import type { QueueIdentity, StoredMessage } from '../../src/modules/broker/ports/message-store.js';
 import { holdsMessages } from '../../src/modules/broker/queues/queue-storage.js';
 import { withoutWrites } from '../../src/modules/storage/messages/disk/disk-views.js';
 import { FileMessageStore, storeContext } from '../../src/modules/storage/messages/file-message-store.js';
@@ -10,11 +10,12 @@ import { recover } from '../../src/modules/storage/messages/recovery/recover.js'
 import { Repository } from '../../src/modules/storage/messages/repository.js';
 import type { StoreLimits } from '../../src/modules/storage/messages/store-context.js';
 import { CheckedStore } from './checked-store.js';
-import { Clients } from './clients.js';
+import { Clients, type Scene } from './clients.js';
 import { History, keyOf, rowOf, type Rows } from './history.js';
 import { FAMILIES, type Family, Ledger } from './ledger.js';
 import { MemoryTopologyStore } from './memory-topology-store.js';
 import { Random } from './random.js';
+import { SCHEDULED_QUEUE, ScheduleClients, ScheduleLedger } from './schedules.js';
 import { SimulatedClock } from './simulated-clock.js';
 import { SimulatedDisk } from './simulated-disk.js';
 import { fileError, sizeOf, Volume } from './volume.js';
@@ -77,6 +78,7 @@ class Simulation {
   private readonly families: Family[];
   private readonly limits: StoreLimits;
   private readonly ackShare: number;
+  private readonly schedules: ScheduleLedger | undefined;
   private failure: unknown;
   private wasKilled = false;
 
@@ -88,6 +90,7 @@ class Simulation {
     const share = random.pick([0, 0.15, 0.3, 1]);
     this.families = [...new Set([random.pick(FAMILIES), ...FAMILIES.filter(() => random.chance(share))])];
     this.ackShare = random.pick([0.3, 0.6, 0.9]);
+    this.schedules = random.chance(0.3) ? new ScheduleLedger(random) : undefined;
     this.limits = {
       journalBytes: random.pick([300, 1000, 3000]),
       runMessages: 4,
@@ -151,7 +154,7 @@ class Simulation {
         return rows.filter((row) => row.queueId === id && holdsMessages(row.series)).map((row) => row.serial);
       };
       const troubled = () => wasFull || disk.syncFailed;
-      const clients = new Clients(broker, {
+      const scene: Scene = {
         random,
         clock,
         ledger,
@@ -161,11 +164,15 @@ class Simulation {
         troubled,
         stopping: () => stopping,
         fail,
-      });
+      };
+      const clients = new Clients(broker, scene);
+      const schedules = this.schedules && new ScheduleClients(broker, this.schedules, scene);
+      await schedules?.start();
       for (const family of families) await clients.declare(family);
       const steps = isLast ? 50 : random.pick([0, 10, 1000, 1000, 1000, 1000]);
       for (let step = 0; step < steps && !broker.failure; step++) {
         this.act(clients, publishing).catch(fail);
+        schedules?.act().catch(fail);
         for (const { handle } of broker.topology.vhost('/').queues.values()) handle.checkInvariants?.();
         if (random.chance(0.5))
           await clock.sleep(random.chance(0.015) ? random.below(2500) : random.below(4));
@@ -178,6 +185,11 @@ class Simulation {
         for (const id of messageStore.destroying) history.halfDeleted.add(id);
         wasFull = true;
       }
+      const rowsIn = (name: string) => {
+        const { id } = broker.topology.vhost('/').queue(name).definition;
+        return [...history.current.values()].filter(({ queueId }) => queueId === id).length;
+      };
+      if (isLast && !broker.failure) await schedules?.finish(() => rowsIn(SCHEDULED_QUEUE));
       if (broker.failure) assert.equal(await files.synced(), false, 'it confirms after a failed sync');
       else if (isLast) await this.drain(clients);
       if (isLast && !broker.failure) assertHoldsNoMessages(broker);
@@ -263,6 +275,7 @@ class Simulation {
     const repository = new Repository(context, { filled: ignore, congested: ignore, failed: ignore });
     await recover(repository, queues, true);
     const [rows, copies, halfDeleted] = [new Map() as Rows, [] as string[], [] as Family[]];
+    const scheduled: Array<[number, StoredMessage]> = [];
     for (const queue of queues) {
       const family = FAMILIES.find(({ name, deadQueue }) => queue.name === name || queue.name === deadQueue)!;
       if (this.history.halfDeleted.has(queue.id)) halfDeleted.push(family);
@@ -276,12 +289,14 @@ class Simulation {
           for (const stored of page) {
             const row = rowOf(queue.id, number, stored);
             rows.set(keyOf(queue.id, number, stored.id), row);
-            if (holdsMessages(number)) copies.push(`${family.name}#${row.serial}`);
+            if (queue.name === SCHEDULED_QUEUE) scheduled.push([number, stored]);
+            else if (holdsMessages(number)) copies.push(`${family.name}#${row.serial}`);
           }
         }
       }
     }
     this.history.resume(rows);
+    this.schedules?.audit(scheduled);
     this.ledger.audit(copies, halfDeleted);
   }
 }

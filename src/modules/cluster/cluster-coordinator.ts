@@ -17,6 +17,7 @@ import type { TransactionLog } from './transactions/transaction-log.js';
 
 /** The coordinator of a broker that is a node: it agrees with the others through the database. */
 export class ClusterCoordinator implements Coordinator {
+  readonly sharesTime = true;
   constructor(
     private readonly view: ClusterView,
     private readonly membership: Pick<Membership, 'report' | 'checkLease'>,

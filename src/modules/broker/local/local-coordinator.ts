@@ -9,6 +9,7 @@ import type { QueueStatus } from '../queues/queue-handle.js';
 /** The coordinator of a broker that has no other nodes. */
 export class LocalCoordinator implements Coordinator {
   readonly clientAddresses = undefined;
+  readonly sharesTime = false;
   readonly replyTag = '';
   private readonly serially = pLimit(1);
 

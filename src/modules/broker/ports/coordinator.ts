@@ -37,6 +37,8 @@ export interface Coordinator {
   readonly clientAddresses: readonly string[] | undefined;
   /** Starts the last part of a direct reply-to address, so that other nodes know where it leads. */
   readonly replyTag: string;
+  /** `BrokerTime` is the same on all nodes, whose wall clocks may differ. */
+  readonly sharesTime: boolean;
 
   /** Runs `task` when nobody else edits the topology, and resolves once its changes hold on every node. */
   edit<Result>(task: () => Promise<Result> | Result): Promise<Result>;

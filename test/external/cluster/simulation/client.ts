@@ -157,6 +157,11 @@ export class Client {
     });
   }
 
+  /** Lends its connection to a workload that keeps a ledger of its own. */
+  use(what: string, request: (connection: Connection, session: Session) => unknown) {
+    return this.ask(what, () => request(this.connection, this.session));
+  }
+
   /** A refusal is a valid answer, but any other error is a mistake of the broker's. */
   async ask(what: string, request: () => unknown) {
     const entry = { what };

@@ -1,6 +1,7 @@
 import 'reflect-metadata';
 import assert from 'node:assert/strict';
 import { Random } from '../../../simulation/random.js';
+import type { Client } from './client.js';
 import { SimulatedDatabase } from './database.js';
 import { Faults } from './faults.js';
 import { Host } from './host.js';
@@ -94,13 +95,24 @@ class Simulation {
     for (const family of ledger.families)
       traffic.on(hosts[0]!, async (client) => (await client.declare(family)) && declared++);
     await this.until('the queues are declared', () => declared === ledger.families.length);
+    let isScheduled = false;
+    traffic.on(hosts[0]!, (client) => traffic.schedules.start(client).then(() => (isScheduled = true)));
+    await this.until('the schedules are declared', () => isScheduled);
 
     const faults = new Faults(scene, hosts, database, traffic, ledger);
     for (let round = 0; round < ROUNDS_PER_SEED; round++) {
       await this.disturb(faults);
       const recoveryMs = await new Recovery(scene, hosts, database, traffic, ledger).await();
       this.slowestRecoveryMs = Math.max(this.slowestRecoveryMs, recoveryMs);
+      await this.checkSchedules();
     }
+  }
+
+  private async checkSchedules() {
+    const { traffic, hosts } = this;
+    let isCurrent = false;
+    const check = async (client: Client) => (await traffic.schedules.check(client)) && (isCurrent = true);
+    await this.until('every tick has come', () => isCurrent || (traffic.on(hosts[0]!, check), false));
   }
 
   private async disturb(faults: Faults) {

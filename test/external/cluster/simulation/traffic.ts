@@ -2,6 +2,7 @@ import { Client } from './client.js';
 import type { Host } from './host.js';
 import { type Family, isReplicated, type Ledger } from './ledger.js';
 import type { Scene } from './scene.js';
+import { Schedules } from './schedules.js';
 
 const MAX_WAITING = 20;
 const MAX_TEMPORARY_QUEUES = 3;
@@ -10,6 +11,7 @@ export const queuesOf = ({ name, deadQueue }: Family) => (deadQueue ? [name, dea
 
 /** The applications that use the cluster, with one connection to each node. */
 export class Traffic {
+  readonly schedules = new Schedules();
   private readonly clients = new Map<Host, Client>();
   private temporaryQueues = 0;
 
@@ -57,6 +59,7 @@ export class Traffic {
         (client) => client.transact(random.pick(sources), [random.pick(replicated), random.pick(replicated)]),
       ],
       [4, (client) => this.useTemporaryQueue(client)],
+      [5, (client) => this.schedules.act(client, random.fraction())],
       [1, (client) => client.close()],
     ];
     let draw = random.fraction() * actions.reduce((sum, [weight]) => sum + weight, 0);

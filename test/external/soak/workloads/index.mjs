@@ -10,6 +10,7 @@ import * as mqtt from './mqtt.mjs';
 import * as mqttExtremes from './mqtt-extremes.mjs';
 import * as queues from './queues.mjs';
 import * as routing from './routing.mjs';
+import * as schedules from './schedules.mjs';
 import * as stomp from './stomp.mjs';
 
 function named(...modules) {
@@ -20,7 +21,7 @@ function named(...modules) {
 /** These have one round, which lasts for the whole run. */
 export const LASTING = named(lasting);
 /** Two of these run at a time. */
-export const EVERYDAY = named(queues, deadLetters, features, routing, churn, mqtt, stomp, http);
+export const EVERYDAY = named(queues, deadLetters, features, schedules, routing, churn, mqtt, stomp, http);
 /** One of these runs at a time, beside the others. */
 export const EXTREME = named(large, many, mqttExtremes);
 export const WORKLOADS = { ...LASTING, ...EVERYDAY, ...EXTREME };

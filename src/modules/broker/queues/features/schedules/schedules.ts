@@ -10,6 +10,7 @@ import type { QueueCore } from '../../queue-core.js';
 import type { ScheduleFigures } from '../../queue-handle.js';
 import { serve } from '../../queue-operation.js';
 import { SERIES } from '../../queue-storage.js';
+import { calendarMs } from './calendar.js';
 import {
   type Declared,
   DELETE_SCHEDULE,
@@ -126,7 +127,7 @@ class Schedules implements QueueComponent {
     if (schedule.overlap === 'skip' && ticks.isUnfinished(schedule))
       throw refusal("has an unfinished tick, and its overlap is 'skip'");
     this.refuseIfBlocked();
-    const nowMs = Math.floor(core.context.clock.wallMs());
+    const nowMs = calendarMs(core.context);
     const messageId = `${id}:${nowMs}:manual-${core.nextId()}`;
     if (!ticks.enter(schedule, template, nowMs, messageId))
       throw refusal('cannot run, since its queue is full');
@@ -194,7 +195,7 @@ class Schedules implements QueueComponent {
     const keepsRules = old?.missed === missed && old.overlap === overlap && old.byDecorator === byDecorator;
     if (keepsTiming && keepsRules && old.template.digest === digest) return old;
 
-    const fromMs = Math.floor(core.context.clock.wallMs());
+    const fromMs = calendarMs(core.context);
     let nextAtMs = keepsTiming ? old.nextAtMs : firstTickAtMs(definition, fromMs);
     // A clock that was set back a little must not bring the last tick again.
     if (!keepsTiming && nextAtMs === old?.lastAtMs) nextAtMs = firstTickAtMs(definition, nextAtMs);

@@ -5,6 +5,7 @@ import { MIB } from '../../../limits.js';
 import type { Message } from '../../../message/message.js';
 import { describeResource, quote } from '../../../quote.js';
 import type { QueueCore } from '../../queue-core.js';
+import { calendarMs } from './calendar.js';
 import { DueSchedules } from './due-schedules.js';
 import type { LiveSchedule, ScheduleRecords } from './schedule-records.js';
 import type { Ticks } from './ticks.js';
@@ -32,7 +33,7 @@ export class Ticker {
   ) {
     const { clock } = queue.context;
     this.deadline = new Deadline(clock, () => void this.run());
-    this.wallOffsetMs = clock.wallMs() - clock.monotonicMs();
+    this.wallOffsetMs = calendarMs(queue.context) - clock.monotonicMs();
   }
 
   /** Some tick is due, and not in line yet. */
@@ -58,9 +59,9 @@ export class Ticker {
 
   arm(): void {
     if (this.running || this.queue.closed || this.due.firstAtMs === Infinity) return;
-    const { clock, time } = this.queue.context;
-    const waitMs = this.isHeld ? CHECK_MS : Math.min(this.due.firstAtMs - clock.wallMs(), CHECK_MS);
-    const nowMs = time.nowMs();
+    const { context } = this.queue;
+    const waitMs = this.isHeld ? CHECK_MS : Math.min(this.due.firstAtMs - calendarMs(context), CHECK_MS);
+    const nowMs = context.time.nowMs();
     this.deadline.noLaterThan(nowMs + Math.max(waitMs, 0), nowMs);
   }
 
@@ -82,7 +83,7 @@ export class Ticker {
   }
 
   private get hasWork(): boolean {
-    return !this.queue.closed && !this.isHeld && this.due.firstAtMs <= this.queue.context.clock.wallMs();
+    return !this.queue.closed && !this.isHeld && this.due.firstAtMs <= calendarMs(this.queue.context);
   }
 
   private async run(): Promise<void> {
@@ -103,7 +104,7 @@ export class Ticker {
 
   private takeBatch(): LiveSchedule[] {
     const batch: LiveSchedule[] = [];
-    const nowMs = this.queue.context.clock.wallMs();
+    const nowMs = calendarMs(this.queue.context);
     for (
       let bytes = 0;
       batch.length < BATCH.schedules && bytes < BATCH.bytes && this.due.firstAtMs <= nowMs;
@@ -125,7 +126,7 @@ export class Ticker {
       return this.report(schedule, 'was deleted, since its message is damaged. Declare it again');
     }
     try {
-      if (this.ticks.advance(schedule, template, queue.context.clock.wallMs())) this.due.add(schedule);
+      if (this.ticks.advance(schedule, template, calendarMs(queue.context))) this.due.add(schedule);
       else this.waiting.add(schedule);
     } catch (error) {
       // Another node may have accepted a time zone that this one's Node.js does not know.
@@ -135,10 +136,11 @@ export class Ticker {
   }
 
   private noticeLeap(): void {
-    const { clock } = this.queue.context;
-    const offsetMs = clock.wallMs() - clock.monotonicMs();
-    if (offsetMs - this.wallOffsetMs > MAX_LEAP_MS) this.ticks.upSinceMs = clock.wallMs();
-    else this.ticks.upSinceMs = Math.min(this.ticks.upSinceMs, clock.wallMs());
+    const { context } = this.queue;
+    const nowMs = calendarMs(context);
+    const offsetMs = nowMs - context.clock.monotonicMs();
+    if (offsetMs - this.wallOffsetMs > MAX_LEAP_MS || nowMs < this.ticks.upSinceMs)
+      this.ticks.upSinceMs = nowMs;
     this.wallOffsetMs = offsetMs;
   }
 

@@ -2,6 +2,7 @@ import type { Message } from '../../../message/message.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
 import type { QueueInternals } from '../../queue-component.js';
 import type { Directives } from '../../queue-handle.js';
+import { calendarMs } from './calendar.js';
 import type { LiveSchedule, ScheduleRecords } from './schedule-records.js';
 import { timetableOf } from './timetables.js';
 
@@ -23,7 +24,7 @@ export class Ticks {
     private readonly queue: QueueInternals,
     private readonly records: ScheduleRecords,
   ) {
-    this.upSinceMs = queue.core.context.clock.wallMs();
+    this.upSinceMs = calendarMs(queue.core.context);
   }
 
   /** Moves a due schedule on, in one atomic change with its tick. Returns `false` if the tick has to wait. */

@@ -4,7 +4,7 @@ export interface Span {
   readonly lastAtMs: number;
 }
 
-/** When a schedule ticks. All times are on the wall clock. */
+/** When a schedule ticks. All times are those of `calendarMs`. */
 export interface Timetable {
   /** The first tick after `afterMs`. An interval counts from there. */
   next(afterMs: number): number;
