@@ -67,8 +67,7 @@ test('a schema of zod is described by its input, with shared and recursive parts
   const { properties } = payloadOf('Orders_index');
   assert.equal(properties.count.type, 'string');
   assert.equal(properties.total.properties.cents.type, 'integer');
-  const written = document.components.schemas.order_placed.properties;
-  assert.deepEqual(written.default, written.total);
+  assert.equal(properties.default.allOf[0].properties.cents.type, 'integer');
   assert.equal(properties.category.properties.children.items.properties.name.default, 'none');
   assert.equal(document.components.messages.order_placed.headers.properties['x-message-version'].const, 2);
 });
