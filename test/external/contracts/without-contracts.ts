@@ -1,4 +1,4 @@
-// Ways to use the types of version 0.1.0, which had no contracts. They have to compile for good. Nothing here runs.
+// Ways in which programs without contracts use the library's types. They have to keep compiling. Nothing here runs.
 import { applyDecorators } from '@nestjs/common';
 import {
   MqClient,
