@@ -1,6 +1,6 @@
 import { VERSIONS, type Versions } from '../versions.js';
 import { type Database, databaseProblem, type Query } from './database.js';
-import { DURABILITY_PROBLEM } from './durability.js';
+import { readDurabilityProblem } from './durability.js';
 import { beginUpgrade, migrate } from './migrations.js';
 import { FIRST_SCHEMA } from './schema.js';
 import { takeSetupLock } from './setup-lock.js';
@@ -62,10 +62,10 @@ async function checkServer(query: Query): Promise<void> {
 }
 
 async function checkDurability(query: Query): Promise<void> {
-  const [row] = await query<{ problem: string | null }>(`SELECT ${DURABILITY_PROBLEM} AS problem`);
-  if (row!.problem === null) return;
+  const problem = await readDurabilityProblem(query);
+  if (problem === null) return;
   throw new Error(
-    `${row!.problem}, so a failure of its machine would lose confirmed messages. ` +
+    `${problem}, so a failure of its machine would lose confirmed messages. ` +
       'If its storage is replicated in another way, set NESTMQ_CLUSTER_TRUST_DURABILITY=true',
   );
 }

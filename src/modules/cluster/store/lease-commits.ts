@@ -2,7 +2,7 @@ import type { Clock } from '../../../common/clock.js';
 import type { Log } from '../../../common/log.js';
 import { retry } from '../../../common/retry.js';
 import { type ConnectionPool, databaseProblem, isDiskFull, type Query } from '../database/database.js';
-import { DURABILITY_PROBLEM } from '../database/durability.js';
+import { DURABILITY_PROBLEM, problemOfCommit } from '../database/durability.js';
 import type { Payload } from './batch.js';
 
 const RETRY_MS = 250;
@@ -67,6 +67,7 @@ export class LeaseCommits {
     withdrawn: number,
   ): Promise<CommitOutcome> {
     let [step, outcome]: [number, CommitOutcome] = [before, 'safe'];
+    let problem: string | null = null;
     if (payloads.length > 1) await query('BEGIN');
     for (const payload of payloads) {
       const values = [this.epoch, ++step, ...payload];
@@ -77,14 +78,11 @@ export class LeaseCommits {
       if (row!.tail === null) outcome = { refusal: 'its lease has expired' };
       else if (Number(row!.tail) < step - 1) outcome = { refusal: 'the database has lost commits' };
       else if (Number(row!.tail) === withdrawn) outcome = 'full';
-      else if (this.needsStandby && row!.problem !== null) outcome = 'unreplicated';
+      problem ??= row!.problem;
     }
     if (payloads.length > 1) await query('COMMIT');
-    // A commit that waits for the standby succeeds without a warning when the standby is taken out of the settings.
-    if (outcome === 'safe' && this.needsStandby) {
-      const [unsafe] = await query(`SELECT WHERE ${DURABILITY_PROBLEM} IS NOT NULL`);
-      if (unsafe) outcome = 'unreplicated';
-    }
+    if (outcome === 'safe' && this.needsStandby && (await problemOfCommit(query, problem)) !== null)
+      outcome = 'unreplicated';
     this.step = outcome === 'full' ? withdrawn : step;
     return outcome;
   }

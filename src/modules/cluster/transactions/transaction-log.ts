@@ -7,7 +7,7 @@ import { BrokerError } from '../../broker/broker-error.js';
 import { MIB } from '../../broker/limits.js';
 import { CONNECTIONS } from '../database/connections.js';
 import { databaseProblem, isDiskFull, type Query, UNSYNCED } from '../database/database.js';
-import { DURABILITY_PROBLEM } from '../database/durability.js';
+import { DURABILITY_PROBLEM, problemOfCommit } from '../database/durability.js';
 import type { TransactionId } from './commit-endpoint.js';
 import type { Part } from './parts.js';
 
@@ -176,13 +176,10 @@ export class TransactionLog {
     return outcome.result;
   }
 
-  /** The settings are read twice, since a change of them also ends a wait for the standby. */
   private async decide(values: unknown[]): Promise<Outcome> {
     const [row] = await this.write<{ committed: boolean; problem: string | null }>(COMMIT, values);
     if (!row!.committed) return 'aborted';
-    if (!this.needsStandby) return 'committed';
-    const [after] = await this.read<{ problem: string | null }>(`SELECT ${DURABILITY_PROBLEM} AS problem`);
-    const problem = row!.problem ?? after!.problem;
+    const problem = this.needsStandby ? await problemOfCommit(this.read, row!.problem) : null;
     if (problem !== null) throw new Error(problem);
     return 'committed';
   }
