@@ -5,6 +5,10 @@ import { atMost, repeat } from './timers.js';
 const HOUR_MS = 3_600_000;
 
 describe('atMost', () => {
+  it('gives the result of work that ends in time', async () => {
+    expect(await atMost(new MovableClock(), HOUR_MS, Promise.resolve(7))).toBe(7);
+  });
+
   it('stops waiting at the limit', async () => {
     const clock = new MovableClock();
     const waiting = atMost(clock, HOUR_MS, new Promise(() => undefined));

@@ -8,11 +8,17 @@ export function pause(clock: Timers, durationMs: number): Promise<void> {
   return new Promise((resume) => clock.setTimer(durationMs, resume));
 }
 
-/** Waits for `work`, but no longer than `limitMs`. */
-export async function atMost(clock: Timers, limitMs: number, work: Promise<unknown>): Promise<void> {
+/** Resolves with the result of `work`, or with `undefined` once `limitMs` has passed. */
+export function atMost<Result>(
+  clock: Timers,
+  limitMs: number,
+  work: Promise<Result>,
+): Promise<Result | undefined> {
   let timer: Timer | undefined;
-  const limit = new Promise<void>((resume) => (timer = clock.setTimer(limitMs, resume)));
-  await Promise.race([work, limit]).finally(() => timer?.cancel());
+  const limit = new Promise<undefined>(
+    (resume) => (timer = clock.setTimer(limitMs, () => resume(undefined))),
+  );
+  return Promise.race([work, limit]).finally(() => timer?.cancel());
 }
 
 /** Calls `callback` after each interval, until the timer is cancelled. Missed intervals are not made up for. */

@@ -98,12 +98,7 @@ export class RecordStore implements SharedStore {
   async refresh(): Promise<void> {
     const round = this.round();
     round.reads = true;
-    let done = false;
-    await atMost(
-      this.clock,
-      REFRESH_WAIT_MS,
-      round.outcome.promise.then((outcome) => (done = outcome)),
-    );
+    const done = await atMost(this.clock, REFRESH_WAIT_MS, round.outcome.promise);
     if (!done) throw new BrokerError('RESOURCE_ERROR', `cannot use the cluster's database: ${this.problem}`);
   }
 

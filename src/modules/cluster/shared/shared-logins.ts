@@ -90,17 +90,11 @@ export class SharedLogins implements LoginStore {
   }
 
   /** Resolves with `undefined` if the database is away, which the heartbeat reports. */
-  private async attempt<Row extends object>(
+  private attempt<Row extends object>(
     limitMs: number,
     text: string,
     values: unknown[],
   ): Promise<Row[] | undefined> {
-    let rows: Row[] | undefined;
-    const answered = this.pool.query<Row>(text, values).then(
-      (result) => (rows = result),
-      () => undefined,
-    );
-    await atMost(this.clock, limitMs, answered);
-    return rows;
+    return atMost(this.clock, limitMs, this.pool.query<Row>(text, values)).catch(() => undefined);
   }
 }

@@ -110,12 +110,7 @@ export class ReplicatedStore implements MessageStore {
 
   /** Waits a while for what is pending, which the database may never take. */
   async flush(): Promise<void> {
-    let written = false;
-    await atMost(
-      this.clock,
-      CLOSE_WAIT_MS,
-      this.synced().then((outcome) => (written = outcome)),
-    );
+    const written = await atMost(this.clock, CLOSE_WAIT_MS, this.synced());
     if (!written) this.abandon();
   }
 
