@@ -179,6 +179,7 @@ export function buildParts(options: NodeOptions, files: MessageStore, life: Node
     replicated,
     health,
     questions,
+    clock,
     leaseLost,
   );
   const inboundPeers = new InboundPeers(

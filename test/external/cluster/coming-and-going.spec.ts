@@ -100,6 +100,36 @@ describe('a drained node', () => {
     expect(await channel.drain('full')).toEqual(['unacked', 'ready']);
   });
 
+  it('neither gives to a node under an alarm nor waits for one, and loses nothing', async () => {
+    const { url } = await server.newDatabase();
+    const [a, b] = [await startNode('a', url, API), await startNode('b', url, API)];
+    const drain = async () => (await b.http('api/nodes/b/drain', 'POST')).text;
+    const { flow } = a.runtime.running!.context;
+    const channel = await b.channel();
+    await channel.assertQueue('passing', { durable: false, arguments: HERE });
+    const bodies = Array.from({ length: 1100 }, (_, index) => String(index));
+    await Promise.all(bodies.map((body) => channel.put('passing', body)));
+    flow.setAlarm('disk', true);
+    expect(await drain()).toContain('no other node takes queues (a has a disk alarm)');
+
+    flow.setAlarm('disk', false);
+    const queue = b.runtime.running!.topology.vhost('/').queues.get('passing')!.handle;
+    const enqueue = queue.enqueue.bind(queue);
+    jest.spyOn(queue, 'enqueue').mockImplementationOnce((...carried) => {
+      flow.setAlarm('disk', true);
+      return enqueue(...carried);
+    });
+    expect(await drain()).toContain(
+      'still sending the messages of its transient queues (a has a disk alarm)',
+    );
+    flow.setAlarm('disk', false);
+    expect(JSON.parse(await drain())).toEqual({ moved: 0 });
+    await b.runtime.stop();
+    const moved = await (await a.channel()).collect('passing', { noAck: true });
+    await until(() => moved.all.length >= bodies.length);
+    expect(moved.bodies()).toEqual(bodies);
+  });
+
   it('gives nothing to a node that does not answer', async () => {
     const { url } = await server.newDatabase();
     const network = new CuttableNetwork();

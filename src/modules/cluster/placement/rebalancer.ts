@@ -1,6 +1,8 @@
 import pLimit from 'p-limit';
+import type { Clock } from '../../../common/clock.js';
 import { errorMessage } from '../../../common/error-message.js';
-import { preconditionFailed } from '../../broker/broker-error.js';
+import { atMost } from '../../../common/timers.js';
+import { BrokerError, preconditionFailed } from '../../broker/broker-error.js';
 import {
   type ClusterView,
   type LiveNode,
@@ -10,7 +12,7 @@ import {
 } from '../cluster-view.js';
 import type { DatabaseHealth } from '../database-health.js';
 import type { Membership } from '../membership.js';
-import type { Questions } from '../questions/questions.js';
+import type { Questions, Unready } from '../questions/questions.js';
 import type { OwnedQueues } from '../queues/owned-queues.js';
 import type { QueueRegistry } from '../queues/queue-registry.js';
 import type { ReplicatedStore } from '../store/replicated-store.js';
@@ -20,10 +22,13 @@ import type { QueuePlacer } from './queue-placer.js';
 
 /** A queue stays closed until its last changes are written, so none moves while writes are this far behind. */
 const MAX_PENDING_MS = 5000;
+const ALARM_CHECK_MS = 3000;
 
 /** Gives this node's queues to other nodes, when an operator drains it or rebalances the cluster. */
 export class Rebalancer {
   private readonly moving = pLimit(1);
+  /** The kind of queues that the latest move is of. */
+  private movingStorage: Storage = 'replicated';
 
   constructor(
     private readonly view: ClusterView,
@@ -35,7 +40,8 @@ export class Rebalancer {
     private readonly ownedQueues: OwnedQueues,
     private readonly replicated: Pick<ReplicatedStore, 'synced' | 'backlog'>,
     private readonly health: Pick<DatabaseHealth, 'alarm'>,
-    private readonly questions: Pick<Questions, 'findSilent'>,
+    private readonly questions: Pick<Questions, 'findUnready'>,
+    private readonly clock: Clock,
     private readonly abandonLease: (reason: string) => void,
   ) {}
 
@@ -44,11 +50,11 @@ export class Rebalancer {
     const { membership, view, feed } = this;
     await feed.refresh();
     // A node that has just died still has its lease, and a transient queue would be deleted with it.
-    const silent = await this.questions.findSilent();
-    if (this.loadsOfOthers('replicated', silent).size === 0) {
-      const detail = silent.length > 0 ? ` (no answer from ${silent.join(', ')})` : '';
+    const unready = await this.questions.findUnready();
+    if (this.loadsOfOthers('replicated', unready).size === 0) {
+      const reasons = describe(unready);
       throw preconditionFailed(
-        `the node ${view.name} cannot be drained: no other node takes queues${detail}`,
+        `the node ${view.name} cannot be drained: no other node takes queues${reasons && ` (${reasons})`}`,
       );
     }
     this.requireWrites();
@@ -57,7 +63,9 @@ export class Rebalancer {
     // it.
     await this.lock.hold(() => undefined);
     const all = (): number => (membership.report.draining ? Infinity : 0);
-    return (await this.handOver('replicated', silent, all)) + (await this.handOver('transient', silent, all));
+    return (
+      (await this.handOver('replicated', unready, all)) + (await this.handOver('transient', unready, all))
+    );
   }
 
   async setDraining(draining: boolean): Promise<void> {
@@ -68,23 +76,48 @@ export class Rebalancer {
   /** Gives away queues until no other node has two fewer. */
   async rebalance(): Promise<number> {
     await this.feed.refresh();
-    const silent = await this.questions.findSilent();
-    return this.handOver('replicated', silent, (owned) => {
+    const unready = await this.questions.findUnready();
+    return this.handOver('replicated', unready, (owned) => {
       if (this.membership.report.draining) return owned;
-      const loads = this.loadsOfOthers('replicated', silent);
+      const loads = this.loadsOfOthers('replicated', unready);
       let count = 0;
       for (; owned - count - Math.min(...loads.values()) > 1; count++) takeLeastLoaded(loads);
       return count;
     });
   }
 
-  private handOver(
+  /**
+   * A node under an alarm confirms no messages, so those of a transient queue may wait for ever. The request
+   * ends then, but the move goes on, since the messages are nowhere else.
+   */
+  private async handOver(
     storage: Storage,
-    silent: readonly string[],
+    unready: Unready,
+    howMany: (owned: number) => number,
+  ): Promise<number> {
+    const moved = this.moveInTurn(storage, unready, howMany);
+    for (;;) {
+      const count = await atMost(this.clock, ALARM_CHECK_MS, moved);
+      if (count !== undefined) return count;
+      if (this.movingStorage !== 'transient') continue;
+      const { alarms } = await this.questions.findUnready();
+      if (alarms.size === 0) continue;
+      throw new BrokerError(
+        'RESOURCE_ERROR',
+        `the node ${this.view.name} is still sending the messages of its transient queues ` +
+          `(${describe({ silent: [], alarms })}); keep it running, and drain it again later`,
+      );
+    }
+  }
+
+  private moveInTurn(
+    storage: Storage,
+    unready: Unready,
     howMany: (owned: number) => number,
   ): Promise<number> {
     const { view, lock, replicated } = this;
     return this.moving(async () => {
+      this.movingStorage = storage;
       const owned = [...this.queues.all].filter(
         ([id, { definition }]) => this.ownPlacement(id)?.storage === storage && !definition.exclusive,
       );
@@ -92,7 +125,7 @@ export class Rebalancer {
       if (leaving.length === 0) return 0;
       this.requireWrites();
       const move = (): Promise<void> => {
-        const loads = this.loadsOfOthers(storage, silent);
+        const loads = this.loadsOfOthers(storage, unready);
         const placements = leaving.flatMap(([id]) => this.ownPlacement(id) ?? []);
         return this.placer.move(placements, () => takeLeastLoaded(loads) ?? view);
       };
@@ -129,12 +162,18 @@ export class Rebalancer {
     return placement && this.view.isMine(queue) ? placement : undefined;
   }
 
-  private loadsOfOthers(storage: Storage, silent: readonly string[]): Map<LiveNode, number> {
+  private loadsOfOthers(storage: Storage, unready: Unready): Map<LiveNode, number> {
     const { view } = this;
     return new Map(
       [...view.loads((placement) => placement.storage === storage)].filter(
-        ([{ epoch, name }]) => epoch !== view.epoch && !silent.includes(name),
+        ([{ epoch, name }]) =>
+          epoch !== view.epoch && !unready.silent.includes(name) && !unready.alarms.has(name),
       ),
     );
   }
+}
+
+function describe({ silent, alarms }: Unready): string {
+  const reasons = [...alarms].map(([name, resource]) => `${name} has a ${resource} alarm`);
+  return [...(silent.length > 0 ? [`no answer from ${silent.join(', ')}`] : []), ...reasons].join('; ');
 }

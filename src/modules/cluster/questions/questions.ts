@@ -1,5 +1,6 @@
 import type { Clock } from '../../../common/clock.js';
 import type { Broker } from '../../broker/broker.js';
+import type { AlarmResource } from '../../broker/flow/flow.js';
 import type { Question } from '../../broker/ports/questions.js';
 import type { ClusterView } from '../cluster-view.js';
 import type { Peers } from '../links/peers.js';
@@ -10,7 +11,14 @@ import { Inquiries } from './inquiries.js';
 import { QueueStatuses, STATUSES } from './queue-statuses.js';
 
 const JOINED: Question<null, never> = { topic: 'joined' };
-const PING: Question<null, never> = { topic: 'ping' };
+/** The answer lists the alarms of the node's own resources. */
+const PING: Question<null, AlarmResource> = { topic: 'ping' };
+
+/** The other nodes that cannot take messages now, by name. */
+export interface Unready {
+  readonly silent: readonly string[];
+  readonly alarms: ReadonlyMap<string, AlarmResource>;
+}
 
 /** What one node asks the others so that they act as one broker, and its own answers to them. */
 export class Questions {
@@ -32,16 +40,20 @@ export class Questions {
   }
 
   startAnswering(): void {
-    const { answerers } = this.broker().context.hooks;
+    const { hooks, flow } = this.broker().context;
+    const { answerers } = hooks;
     answerers.set(STATUSES, (ids, give) => this.statuses.answer(ids, give));
     answerers.set(USAGE, (application, give) => give(this.admissions.answer(application)));
     answerers.set(JOINED, () => this.feed.refresh());
-    answerers.set(PING, () => undefined);
+    answerers.set(PING, (_, give) => {
+      for (const resource of flow.alarms) if (resource !== 'database') give(resource);
+    });
   }
 
-  /** Resolves with the names of the nodes that hold a lease, but do not answer. */
-  findSilent(): Promise<string[]> {
-    return this.inquiries.askOthers(PING, null, () => undefined);
+  async findUnready(): Promise<Unready> {
+    const alarms = new Map<string, AlarmResource>();
+    const silent = await this.inquiries.askOthers(PING, null, (resource, node) => alarms.set(node, resource));
+    return { silent, alarms };
   }
 
   /** The others have to know of this node before it takes a client, or their lists and limits would miss that. */
