@@ -16,3 +16,15 @@ it.each([
   for (buffers of [50, 40, 60, 70, 90, 80, 100, 110]) watch.check();
   expect(collectedAt).toEqual(expected);
 });
+
+it('collects whenever the process has grown by a fiftieth of its limit, as it does with the heap', () => {
+  const collectedAt: number[] = [];
+  let resident = 0;
+  const gauge = {
+    read: () => ({ residentBytes: resident * MIB, bufferBytes: 0 }),
+    startCollection: () => void collectedAt.push(resident),
+  };
+  const watch = new GarbageWatch(gauge, 400 * MIB);
+  for (resident of [300, 305, 310, 310, 310, 290, 296, 299, 299]) watch.check();
+  expect(collectedAt).toEqual([310, 299]);
+});
