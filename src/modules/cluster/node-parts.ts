@@ -24,6 +24,7 @@ import { Failover } from './placement/failover.js';
 import { PlacementCleanup } from './placement/placement-cleanup.js';
 import { QueuePlacer } from './placement/queue-placer.js';
 import { Rebalancer } from './placement/rebalancer.js';
+import { Inquiries } from './questions/inquiries.js';
 import { Questions } from './questions/questions.js';
 import { OwnedQueues } from './queues/owned-queues.js';
 import { QueueRegistry } from './queues/queue-registry.js';
@@ -133,7 +134,8 @@ export function buildParts(options: NodeOptions, files: MessageStore, life: Node
   );
   const retirements = new Retirements(view, topology, clock, log);
   const ownedQueues = new OwnedQueues(messageStore, view, retirements, transactions, replicated, clock, log);
-  const queues = new QueueRegistry(ownedQueues, view, peers, backpressure, clock);
+  const inquiries = new Inquiries(view, peers, clock);
+  const queues = new QueueRegistry(ownedQueues, view, peers, inquiries, backpressure, clock);
 
   const feed = new TopologyFeed(pool, view, report, clock, {
     changed: (changes) => topology().follow(followable(changes, queues, topology())),
@@ -145,7 +147,7 @@ export function buildParts(options: NodeOptions, files: MessageStore, life: Node
   const editorRole = new EditorRole(database, epoch);
   const lock = new TopologyLock(editorRole, view, feed, peers, report, clock, stopping);
   const placer = new QueuePlacer(pool, view, feed, topology);
-  const questions = new Questions(view, peers, queues.all, feed, clock, broker);
+  const questions = new Questions(view, inquiries, queues.all, feed, clock, broker);
   const coordinator = new ClusterCoordinator(
     view,
     membership,

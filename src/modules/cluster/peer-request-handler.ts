@@ -62,10 +62,6 @@ export class PeerRequestHandler implements RequestHandler {
     return this.ownedQueues.provide(queue);
   }
 
-  isConsumed(id: string): boolean {
-    return this.queues.all.get(id)?.isConsumedHere ?? false;
-  }
-
   findReplyAddress(vhost: string, address: string): Target | undefined {
     return this.broker().topology.vhosts.get(vhost)?.pseudoQueues.get(address);
   }

@@ -17,8 +17,6 @@ export interface RequestHandler {
   surrender(store: number, name: string, request: string): Promise<void>;
   answer(topic: string, content: unknown, give: (item: unknown) => void): Promise<void>;
   ownedQueue(id: string): Promise<OwnedQueue>;
-  /** Whether clients of this node consume from the queue. */
-  isConsumed(id: string): boolean;
   findReplyAddress(vhost: string, address: string): Target | undefined;
   /** Resolves when this node is sure of its lease again; `undefined` if it is now. */
   untilLeased(): Promise<void> | undefined;
@@ -70,8 +68,6 @@ export class InboundPeer implements LinkReceiver<Request> {
       } else if (request[0] === 'command') this.answer(request[1], this.handler.command(request[2]));
       else if (request[0] === 'surrender')
         this.answer(request[1], this.handler.surrender(request[2], request[3], request[4]));
-      else if (request[0] === 'consumed')
-        this.link.send(['answer', request[1], this.handler.isConsumed(request[2])]);
       else if (request[0] === 'question') {
         const give = (item: unknown): void => this.link.send(['item', request[1], item]);
         this.answer(request[1], this.handler.answer(request[2], request[3], give));

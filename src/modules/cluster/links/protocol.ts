@@ -73,7 +73,6 @@ export type Request =
   | [type: 'command', request: number, command: NodeCommand]
   | [type: 'surrender', request: number, store: number, name: string, note: string]
   | [type: 'reply', request: number, vhost: string, address: string, at: number]
-  | [type: 'consumed', request: number, queue: string]
   | [type: 'question', request: number, topic: string, content: unknown]
   | [type: 'visit', request: number, channel: number, queue: string]
   | [type: 'enqueue', request: number, channel: number, at: number, directives: Directives | null]

@@ -8,13 +8,21 @@ import type { Peers } from '../links/peers.js';
 const SILENCE_MS = 2000;
 /** This is the wait for a node that failed last time, so that a partition does not slow every request down. */
 const SUSPECT_SILENCE_MS = 250;
+const URGENT_SILENCE_MS = 1000;
 /** An answer that keeps coming is given up after this long. */
 const MAX_ANSWER_MS = 10_000;
+
+export interface Haste {
+  /** The wait is shorter, and there is none for a node that has yet to answer an overdue question. */
+  readonly isUrgent?: boolean;
+}
 
 /** Puts questions to other nodes, and waits only briefly for those that do not answer. */
 export class Inquiries {
   /** The epochs of the nodes that have not answered since they last failed to. */
   private readonly suspects = new Set<number>();
+  /** The epochs of those whose last answer is still awaited. */
+  private readonly overdue = new Set<number>();
 
   constructor(
     private readonly view: ClusterView,
@@ -32,9 +40,10 @@ export class Inquiries {
     question: Question<Request, Item>,
     request: Request,
     take: (item: Item, node: string) => void,
+    haste: Haste = {},
   ): Promise<string[]> {
     const { others } = this;
-    const answered = await Promise.all(others.map((node) => this.ask(node, question, request, take)));
+    const answered = await Promise.all(others.map((node) => this.ask(node, question, request, take, haste)));
     return others.filter((_, index) => !answered[index]).map(({ name }) => name);
   }
 
@@ -44,10 +53,13 @@ export class Inquiries {
     { topic }: Question<Request, Item>,
     request: Request,
     take: (item: Item, node: string) => void,
+    { isUrgent }: Haste = {},
   ): Promise<boolean> {
-    const { clock, suspects } = this;
+    const { clock, suspects, overdue } = this;
+    if (isUrgent && overdue.has(node.epoch)) return false;
     const startMs = clock.monotonicMs();
-    let untilMs = startMs + (suspects.has(node.epoch) ? SUSPECT_SILENCE_MS : SILENCE_MS);
+    const usualMs = suspects.has(node.epoch) ? SUSPECT_SILENCE_MS : SILENCE_MS;
+    let untilMs = startMs + (isUrgent ? URGENT_SILENCE_MS : usualMs);
     let answered: boolean | undefined;
     const receive = (item: unknown): void => {
       if (answered !== undefined) return;
@@ -61,6 +73,7 @@ export class Inquiries {
         () => {
           // A late answer also shows that the node is back.
           suspects.delete(node.epoch);
+          overdue.delete(node.epoch);
           answered ??= true;
         },
         () => void (answered ??= false),
@@ -71,12 +84,14 @@ export class Inquiries {
       if (answered === undefined) await new Promise<void>((resolve) => clock.defer(resolve));
       if (clock.monotonicMs() >= untilMs) answered ??= false;
     }
-    if (!answered) this.suspect(node);
+    if (!answered) this.suspect(node, asked);
     return answered;
   }
 
-  private suspect({ epoch }: LiveNode): void {
+  private suspect({ epoch }: LiveNode, asked: Promise<void>): void {
     for (const other of this.suspects) if (!this.view.isLive(other)) this.suspects.delete(other);
     this.suspects.add(epoch);
+    this.overdue.add(epoch);
+    void asked.then(() => this.overdue.delete(epoch));
   }
 }

@@ -3,11 +3,11 @@ import type { Broker } from '../../broker/broker.js';
 import type { AlarmResource } from '../../broker/flow/flow.js';
 import type { Question } from '../../broker/ports/questions.js';
 import type { ClusterView } from '../cluster-view.js';
-import type { Peers } from '../links/peers.js';
 import type { ClusterQueue } from '../queues/cluster-queue.js';
 import type { TopologyFeed } from '../topology-feed.js';
 import { Admissions, USAGE } from './admissions.js';
-import { Inquiries } from './inquiries.js';
+import { CONSUMED } from './consumer-census.js';
+import type { Inquiries } from './inquiries.js';
 import { QueueStatuses, STATUSES } from './queue-statuses.js';
 
 const JOINED: Question<null, never> = { topic: 'joined' };
@@ -22,19 +22,17 @@ export interface Unready {
 
 /** What one node asks the others so that they act as one broker, and its own answers to them. */
 export class Questions {
-  readonly inquiries: Inquiries;
   readonly statuses: QueueStatuses;
   readonly admissions: Admissions;
 
   constructor(
     view: ClusterView,
-    peers: Peers,
-    queues: ReadonlyMap<string, ClusterQueue>,
+    readonly inquiries: Inquiries,
+    private readonly queues: ReadonlyMap<string, ClusterQueue>,
     private readonly feed: TopologyFeed,
     clock: Clock,
     private readonly broker: () => Broker,
   ) {
-    this.inquiries = new Inquiries(view, peers, clock);
     this.statuses = new QueueStatuses(view, queues, this.inquiries, clock);
     this.admissions = new Admissions(view, this.inquiries, (key) => broker().connections.usage.of(key));
   }
@@ -44,6 +42,7 @@ export class Questions {
     const { answerers } = hooks;
     answerers.set(STATUSES, (ids, give) => this.statuses.answer(ids, give));
     answerers.set(USAGE, (application, give) => give(this.admissions.answer(application)));
+    answerers.set(CONSUMED, (id, give) => this.queues.get(id)?.isConsumedHere && give(true));
     answerers.set(JOINED, () => this.feed.refresh());
     answerers.set(PING, (_, give) => {
       for (const resource of flow.alarms) if (resource !== 'database') give(resource);

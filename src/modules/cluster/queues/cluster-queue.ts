@@ -174,13 +174,9 @@ export class ClusterQueue implements QueueHandle {
 
   async status(): Promise<QueueStatus> {
     if (this.isHere) return this.endpoint!.status();
-    let status: QueueStatus | undefined;
+    const asked = this.use((queue) => queue.status(), STATUS_WAIT_MS);
     // A link that has gone silent is closed only later.
-    const asked = this.use((queue) => queue.status(), STATUS_WAIT_MS).then(
-      (answer) => (status = answer),
-      () => undefined,
-    );
-    await atMost(this.clock, STATUS_WAIT_MS, asked);
+    const status = await atMost(this.clock, STATUS_WAIT_MS, asked).catch(() => undefined);
     return (
       status ?? {
         ready: 0,

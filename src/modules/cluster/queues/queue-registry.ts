@@ -8,10 +8,11 @@ import type { ClusterView } from '../cluster-view.js';
 import { UnreachableError } from '../links/peer.js';
 import type { Peers } from '../links/peers.js';
 import type { Backpressure } from '../backpressure.js';
+import { isConsumedElsewhere } from '../questions/consumer-census.js';
+import type { Inquiries } from '../questions/inquiries.js';
 import type { CommitEndpoint } from '../transactions/commit-endpoint.js';
 import type { QueueEndpoint } from './queue-endpoint.js';
 import { ClusterQueue, type Locator } from './cluster-queue.js';
-import { ConsumerCensus } from './consumer-census.js';
 import type { OwnedQueues } from './owned-queues.js';
 import { RemoteQueue } from './remote-queue.js';
 
@@ -20,17 +21,15 @@ const REFRESH_WAIT_MS = 2000;
 /** Every queue of the cluster as one node knows it, by id. */
 export class QueueRegistry implements Locator {
   readonly all = new Map<string, ClusterQueue>();
-  private readonly census: ConsumerCensus;
 
   constructor(
     private readonly ownedQueues: OwnedQueues,
     private readonly view: ClusterView,
     private readonly peers: Peers,
+    private readonly inquiries: Inquiries,
     private readonly backpressure: Backpressure,
     private readonly clock: Clock,
-  ) {
-    this.census = new ConsumerCensus(view, peers, clock);
-  }
+  ) {}
 
   open(
     context: BrokerContext,
@@ -87,7 +86,7 @@ export class QueueRegistry implements Locator {
   }
 
   isConsumedElsewhere({ definition }: ClusterQueue): Promise<boolean | undefined> {
-    return this.census.isConsumed(definition.id);
+    return isConsumedElsewhere(this.inquiries, definition.id);
   }
 
   participantOf(queue: ClusterQueue): CommitEndpoint {
