@@ -124,7 +124,7 @@ export class Clients {
   }
 
   async publish(family: Family) {
-    if (!this.ready.has(family) || !this.broker.context.flow.open) return;
+    if (!this.ready.has(family) || !this.broker.context.flow.checkOpen()) return;
     const { ledger, families, random } = this.scene;
     const all = families.filter(({ fanOut }) => fanOut);
     const fansOut = family.fanOut && all.every((each) => this.ready.has(each)) && random.chance(0.3);

@@ -193,7 +193,7 @@ describe('a running broker', () => {
     const setPressure = pressureOn(broker);
     const [blocked, unblocked] = [once(channel.model, 'blocked'), once(channel.model, 'unblocked')];
     setPressure(true);
-    await until(() => !runtime.running!.context.flow.open);
+    await until(() => !runtime.running!.context.flow.checkOpen());
     const confirm = channel.put('orders', 'second');
     expect(await blocked).toEqual([`low on ${resource}`]);
     expect(await consumer.drain('orders')).toEqual(['first']);

@@ -3,7 +3,7 @@ import type { BrokerContext } from './context.js';
 import { errorMessage } from '../../common/error-message.js';
 import { Pacer, runAtOnce } from '../../common/pacer.js';
 import { runAll } from '../../common/run-all.js';
-import { Flow } from './flow/flow.js';
+import { type AlarmSource, Flow } from './flow/flow.js';
 import { MemoryAccount } from './flow/memory-account.js';
 import { type BrokerEvent, Hooks } from './hooks.js';
 import { type BrokerLimits, DEFAULT_LIMITS } from './limits.js';
@@ -28,7 +28,7 @@ import type { OpenQueue } from './topology/virtual-host.js';
 const CLOCK_CHECK_MS = 1000;
 
 /** What differs between a single broker and a node of a cluster. */
-export interface NodePorts {
+export interface NodePorts extends AlarmSource {
   readonly topologyStore: TopologyStore;
   readonly messageStore: MessageStore;
   readonly coordinator: Coordinator;
@@ -69,7 +69,7 @@ export class Broker {
       hooks,
       limits,
       time: new BrokerTime(clock),
-      flow: new Flow(hooks),
+      flow: new Flow(hooks, node),
       memory: new MemoryAccount(limits.messageMemoryBytes, limits.maxMessageBytes),
       coordinator: node.coordinator,
     };

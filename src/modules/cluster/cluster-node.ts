@@ -113,6 +113,10 @@ export class ClusterNode implements Node {
     return this.parts.recordStores;
   }
 
+  raiseOverdueAlarms(): void {
+    void this.parts.membership.checkLease();
+  }
+
   /** Opens the broker, which was made with this node's ports, and starts to take queues. */
   async serve(broker: Broker): Promise<void> {
     const {
@@ -128,7 +132,6 @@ export class ClusterNode implements Node {
       cleanup,
     } = this.parts;
     this.broker = broker;
-    broker.context.flow.checkAlarms = () => void membership.checkLease();
     await broker.open();
     questions.startAnswering();
     inboundPeers.startAccepting();

@@ -81,7 +81,7 @@ export class BrokerClient {
 
   /** While this is true, `publish` refuses, and a protocol should stop reading until `untilUnblocked`. */
   get blocked(): boolean {
-    return !this.connection.vhost.context.flow.open;
+    return !this.connection.vhost.context.flow.checkOpen();
   }
 
   /** The alarm for which it is `blocked`. There is none while it only waits for the disk to catch up. */

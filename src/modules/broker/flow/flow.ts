@@ -8,10 +8,13 @@ export type AlarmResource = 'memory' | 'disk' | 'database';
 const ALLOWANCE_BYTES = { each: 128 * KIB, all: 16 * MIB };
 const MESSAGE_OVERHEAD_BYTES = 128;
 
+export interface AlarmSource {
+  /** Runs before each publish is let in, to raise an alarm that cannot wait for its timer. */
+  raiseOverdueAlarms?(): void;
+}
+
 /** Holds publishers back: for a moment while the disk catches up, or for as long as an alarm lasts. */
 export class Flow {
-  /** Runs before each publish is let in, to raise an alarm that cannot wait for its timer. */
-  checkAlarms: (() => void) | undefined = undefined;
   readonly alarms = new Set<AlarmResource>();
   /** The disk is behind. */
   congested = false;
@@ -20,12 +23,10 @@ export class Flow {
   private databaseProblem: string | undefined = undefined;
   private waiters = new Set<() => void>();
 
-  constructor(private readonly hooks: Hooks) {}
-
-  get open(): boolean {
-    this.checkAlarms?.();
-    return this.isOpen;
-  }
+  constructor(
+    private readonly hooks: Hooks,
+    private readonly source?: AlarmSource,
+  ) {}
 
   /** Why publishers are blocked, worded as RabbitMQ's `connection.blocked` words it. */
   get alarmReason(): string | undefined {
@@ -33,9 +34,15 @@ export class Flow {
     return this.alarms.size > 0 ? `low on ${[...this.alarms].join(' & ')}` : undefined;
   }
 
+  /** Raises the alarms that are overdue, and then says whether every publisher may go on. */
+  checkOpen(): boolean {
+    this.source?.raiseOverdueAlarms?.();
+    return this.isOpen;
+  }
+
   /** Congestion holds back the publishers that cause it, and lets a quiet one through. An alarm holds all. */
   admits(publisher: object, messageBytes: number): boolean {
-    if (this.open || this.alarms.size > 0) return this.isOpen;
+    if (this.checkOpen() || this.alarms.size > 0) return this.isOpen;
     return this.spend(publisher, messageBytes);
   }
 

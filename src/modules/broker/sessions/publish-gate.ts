@@ -15,12 +15,12 @@ export class PublishGate {
     private readonly blocked: (reason: string | undefined) => void,
   ) {}
 
-  get isOpen(): boolean {
-    return this.waiting === 0 && this.context.flow.open && !this.isPaused;
-  }
-
   get isPaused(): boolean {
     return this.pause !== undefined;
+  }
+
+  checkOpen(): boolean {
+    return this.waiting === 0 && this.context.flow.checkOpen() && !this.isPaused;
   }
 
   /** Lets other connections go first, after publishes that were costly to route. */
@@ -41,7 +41,7 @@ export class PublishGate {
     publish: () => Result | Promise<Result>,
     maxWaitMs: number = Infinity,
   ): Result | Promise<Result> {
-    if (this.isOpen) return publish();
+    if (this.checkOpen()) return publish();
     const untilMs = this.context.clock.monotonicMs() + maxWaitMs;
     const wait = (): Promise<void> => this.untilOpen(untilMs);
     const turn = this.waiting++ === 0 ? wait() : this.last.then(wait);
@@ -60,7 +60,7 @@ export class PublishGate {
   private async untilOpen(untilMs: number): Promise<void> {
     const { clock, flow } = this.context;
     if (this.pause) await this.pause;
-    while (!flow.open && !this.closed && clock.monotonicMs() < untilMs) {
+    while (!flow.checkOpen() && !this.closed && clock.monotonicMs() < untilMs) {
       this.blocked(flow.alarmReason);
       let wake!: () => void;
       const woken = new Promise<void>((resolve) => (this.wake = wake = resolve));

@@ -89,7 +89,7 @@ export class Session implements DeliveriesOwner {
   /** Says whether a publish can skip the connection's `PublishGate`. A settle request never waits. */
   mayPublish(message: Message, exchange: string): boolean {
     return (
-      (this.context.flow.open && !this.connection.publishGate.isPaused) ||
+      (this.context.flow.checkOpen() && !this.connection.publishGate.isPaused) ||
       exchange === SETTLE_EXCHANGE ||
       this.connection.publishGate.admits(message.size)
     );

@@ -118,7 +118,7 @@ export abstract class ProtocolConnection implements SocketHandler, FrameSplitter
   /** Runs `publish` now, or holds all input until publishers are unblocked. */
   whenUnblocked(publish: () => void | Promise<void>): void | Promise<void> {
     const { connection } = this.client!;
-    if (connection.publishGate.isOpen) return publish();
+    if (connection.publishGate.checkOpen()) return publish();
     this.socket.whenUnblocked(connection, () => (this.closing ? undefined : publish()));
   }
 
