@@ -34,5 +34,7 @@ export type {
   MqRequestOptions,
   MqSerializer,
   MqTarget,
+  MqTickOptions,
 } from './options.js';
 export type { MqStreamMessage } from './streams/stream-reader.js';
+export type { MqSchedule } from './schedules/schedule-options.js';

@@ -11,19 +11,22 @@ import { isPending } from './maybe-promise.js';
 import type { MqRuntime } from './mq-runtime.js';
 import { ConsumerRecipient } from './nest/consumer-recipient.js';
 import { FunctionHandler, type MqHandler } from './nest/function-handler.js';
-import { CONSUMER_OPTIONS, READ_OPTIONS } from './option-tables.js';
+import { CONSUMER_OPTIONS, READ_OPTIONS, SCHEDULE, TICK_OPTIONS } from './option-tables.js';
 import type {
   MqConsumerOptions,
   MqPublishOptions,
   MqReadOptions,
   MqRequestOptions,
   MqTarget,
+  MqTickOptions,
 } from './options.js';
 import { PatternProxy } from './publishing/pattern-proxy.js';
 import { preparePublish } from './publishing/prepare.js';
 import { request } from './publishing/request.js';
 import { send } from './publishing/send.js';
 import type { Registration } from './registration.js';
+import { deleteSchedule, scheduleRequest, setSchedule } from './schedules/schedule-calls.js';
+import type { MqSchedule } from './schedules/schedule-options.js';
 import { queueNameOf } from './settings.js';
 import { type MqStreamMessage, StreamReader } from './streams/stream-reader.js';
 
@@ -66,6 +69,28 @@ export class MqClient {
     return request(this.runtime, target, payload, options) as Promise<Reply>;
   }
 
+  /**
+   * Has the broker put `payload` into the queue at each tick, until `unschedule`. It replaces the queue's schedule
+   * of this id, and keeps its next time if the timing is the same. Rejects with `MqOperationError`.
+   */
+  async schedule(
+    queue: string,
+    id: string,
+    schedule: MqSchedule,
+    payload: unknown = {},
+    options: MqTickOptions = {},
+  ): Promise<{ nextAt: Date }> {
+    const { runtime } = this;
+    runtime.unknownOptions.check('MqClient.schedule', schedule, SCHEDULE);
+    runtime.unknownOptions.check('MqClient.schedule', options, TICK_OPTIONS);
+    return setSchedule(runtime, queue, scheduleRequest(runtime, queue, id, schedule, payload, options));
+  }
+
+  /** Says whether there was such a schedule. A tick that is in the queue stays. */
+  unschedule(queue: string, id: string): Promise<boolean> {
+    return deleteSchedule(this.runtime, queue, id);
+  }
+
   /** Takes one message, which the caller acks or nacks. Resolves with `undefined` if the queue has none. */
   get<Payload = unknown>(queue: string): Promise<MqMessage<Payload> | undefined> {
     return this.registration.pullConsumer.get<Payload>(queueNameOf(this.runtime.settings, queue));
@@ -85,7 +110,8 @@ export class MqClient {
   async subscribe<Payload = unknown, Reply = unknown>(
     queue: string,
     handler: MqHandler<Payload, HandlerResult<NoInfer<Reply>>>,
-    options: Omit<MqConsumerOptions, 'connection' | 'inbox'> & SubscribedContract<Payload, Reply> = {},
+    options: Omit<MqConsumerOptions, 'connection' | 'inbox' | 'schedule'> &
+      SubscribedContract<Payload, Reply> = {},
   ): Promise<MqSubscription> {
     if (typeof handler !== 'function') throw invalid('the handler', 'a function', handler);
     const { settings } = this.runtime;

@@ -9,8 +9,10 @@ import type {
   MqPublishProperties,
   MqReadOptions,
   MqRequestOptions,
+  MqTickOptions,
   MqStreamOptions,
 } from './options.js';
+import type { MqSchedule } from './schedules/schedule-options.js';
 import type { OptionTable } from './unknown-options.js';
 
 type KeyOfAny<Union> = Union extends unknown ? keyof Union : never;
@@ -29,6 +31,20 @@ const keyed = (table: OptionTable): OptionTable => ({ ...table, keyed: true });
 const meant = (name: string): string => `Did you mean "${name}"?`;
 const RETRY_ADVICE = 'Retries are set by the consumer\'s "retry", as { delaysMs: [1_000, 10_000] }.';
 const QUEUES_ADVICE = 'A queue\'s arguments go in MqModule\'s "queues".';
+
+export const SCHEDULE = tableOf<MqSchedule>(
+  { cron: true, timeZone: true, everyMs: true, missed: true, overlap: true },
+  { pattern: meant('cron'), tz: meant('timeZone'), every: meant('everyMs') },
+);
+
+export const TICK_OPTIONS = tableOf<MqTickOptions>({
+  orderKey: true,
+  tag: true,
+  key: true,
+  priority: true,
+  ttlMs: true,
+  headers: true,
+});
 
 export const CONSUMER_OPTIONS = tableOf<HandlerOptions>(
   {
@@ -49,6 +65,10 @@ export const CONSUMER_OPTIONS = tableOf<HandlerOptions>(
     retry: tableOf<MqConsumerOptions['retry']>({ delaysMs: true }),
     batch: tableOf<MqConsumerOptions['batch']>({ size: true, maxWaitMs: true, type: true }),
     inbox: true,
+    schedule: tableOf<MqConsumerOptions['schedule']>(
+      { ...SCHEDULE.names, id: true, payload: true },
+      SCHEDULE.advice,
+    ),
     declare: true,
   },
   {

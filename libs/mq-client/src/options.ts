@@ -1,6 +1,7 @@
 import type { ConnectionOptions } from 'node:tls';
 import type { ConfigurableModuleAsyncOptions, Type } from '@nestjs/common';
 import type { MqStreamPosition } from './streams/position.js';
+import type { MqConsumerSchedule } from './schedules/schedule-options.js';
 
 export interface MqModuleOptions {
   /** `amqp://` or `amqps://`. A list is tried in turn. */
@@ -107,6 +108,8 @@ export interface MqConsumerOptions {
   batch?: { size: number; /** @default 100 */ maxWaitMs?: number; type?: Type };
   /** Runs the handler in one transaction with the record of the message's id. It needs `MqOutboxModule`. @default false */
   inbox?: boolean;
+  /** Has the broker call the handler at these times, once for all instances. It lasts until `unschedule`. */
+  schedule?: MqConsumerSchedule;
   /** `false` uses the queue and bindings that exist. @default true */
   declare?: boolean;
 }
@@ -178,3 +181,9 @@ export interface MqRequestOptions extends Pick<
   /** @default the module's `requestTimeoutMs` */
   timeoutMs?: number;
 }
+
+/** What each tick has, beside its payload. Headers must be JSON. */
+export type MqTickOptions = Pick<
+  MqPublishOptions,
+  'orderKey' | 'tag' | 'key' | 'priority' | 'ttlMs' | 'headers'
+>;

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { MqRuntime } from '../mq-runtime.js';
+import { warnOfOrphanedSchedules } from '../schedules/orphaned-schedules.js';
 import { quote } from '../text.js';
 import { warnOfUnusedEntries } from '../unused-entries.js';
 import { within } from '../within.js';
@@ -66,12 +67,14 @@ export class Consumers {
   start(): Promise<void> {
     const warn = (): void => warnOfUnusedEntries(this.runtime, [...this.byQueue.keys()]);
     if (this.planned.length > 0) this.unusedWarning ??= setTimeout(warn, SUBSCRIBED_WITHIN_MS).unref();
-    return (this.starting ??= this.subscribe(this.planned).catch(async (error: unknown) => {
-      // Open connections would keep a process alive whose boot has failed.
-      await this.stop();
-      await this.runtime.close();
-      throw error;
-    }));
+    return (this.starting ??= this.subscribe(this.planned)
+      .then(() => this.checkSchedules())
+      .catch(async (error: unknown) => {
+        // Open connections would keep a process alive whose boot has failed.
+        await this.stop();
+        await this.runtime.close();
+        throw error;
+      }));
   }
 
   /** Consumes one more queue, at run time. */
@@ -80,6 +83,8 @@ export class Consumers {
       throw new Error(`Cannot subscribe to ${quote(queue)}: the app is shutting down`);
     if (this.byQueue.has(queue))
       throw new Error(`Cannot subscribe to ${quote(queue)}: this app consumes it already`);
+    if (recipient.options.schedule)
+      throw new Error(`Cannot subscribe to ${quote(queue)} with a schedule: call MqClient.schedule for it`);
     const consumer = this.create(queue, [recipient]);
     try {
       await this.subscribe([consumer]);
@@ -110,6 +115,15 @@ export class Consumers {
   stop(): Promise<void> {
     clearTimeout(this.unusedWarning);
     return (this.stopping ??= this.stopAll());
+  }
+
+  /** A boot waits only briefly for the warnings, and they come later if the broker is down. */
+  private async checkSchedules(): Promise<void> {
+    const { consuming } = this.runtime;
+    const handled = new Map(this.planned.map(({ queue, schedules }) => [queue, schedules]));
+    const check = (): Promise<void> => warnOfOrphanedSchedules(this.runtime, handled);
+    if (consuming.connection?.open) await within(BRIEF_WAIT_MS, check());
+    else consuming.once('connect', () => void check());
   }
 
   private create(queue: string, recipients: readonly Recipient[]): QueueConsumer {

@@ -60,6 +60,18 @@ export class MqContext extends RmqCompatibleContext {
     return offsetOf(this.headers);
   }
 
+  /** For the tick of a schedule, the time that it was due at, however late it runs. */
+  get scheduledAt(): Date | undefined {
+    const atMs = this.headers['x-scheduled-at'];
+    return typeof atMs === 'number' ? new Date(atMs) : undefined;
+  }
+
+  /** For the tick of a schedule, that schedule's id. */
+  get scheduleId(): string | undefined {
+    const id = this.headers['x-schedule-id'];
+    return typeof id === 'string' ? id : undefined;
+  }
+
   get exchange(): string {
     return this.#first.exchange;
   }

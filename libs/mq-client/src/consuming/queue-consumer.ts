@@ -6,6 +6,7 @@ import { backoffMs } from '../connection/connector.js';
 import { deadLetterQueueOf } from '../connection/topology.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import type { Outgoing } from '../publishing/outgoing.js';
+import { HandlerSchedules } from '../schedules/handler-schedules.js';
 import { ConsumerGroup } from '../streams/consumer-group.js';
 import { messageOf, quote } from '../text.js';
 import type { CallScheduler } from './call-scheduler.js';
@@ -21,6 +22,7 @@ const MISMATCH_HINT = `. If it exists with other settings, describe those in MqM
 /** Declares one queue and keeps a channel to it, again after every loss, until it is stopped. */
 export class QueueConsumer {
   paused = false;
+  readonly schedules: HandlerSchedules;
   private readonly plan: QueuePlan;
   private readonly routes: Routes;
   private readonly worker: QueueWorker;
@@ -47,6 +49,7 @@ export class QueueConsumer {
       const following = { stream: this.plan.stream, from: startOf(queue, recipients) };
       this.group = new ConsumerGroup(runtime.topology, queue, following, this.routes.bindings());
     }
+    this.schedules = new HandlerSchedules(runtime, queue, recipients, this.stopping.signal);
     this.worker = new QueueWorker(runtime, scheduler, queue, this.plan, recipients, this.routes);
   }
 
@@ -139,7 +142,7 @@ export class QueueConsumer {
 
   private async open(connection: Connection): Promise<void> {
     const { queue, plan, worker } = this;
-    const feature = (['tags', 'filter'] as const).find((name) =>
+    const feature = (['tags', 'filter', 'schedule'] as const).find((name) =>
       this.recipients.some(({ options }) => options[name]),
     );
     if (feature && !connection.extended)
@@ -162,6 +165,7 @@ export class QueueConsumer {
       if (refusal) this.recover(channel, `was interrupted (${refusal.message})`);
     });
     await this.declare(connection, channel.amqp, brokerQueue);
+    await this.schedules.declare();
     await worker.attach(channel, () => {
       worker.detach(channel, undefined);
       void channel.close();

@@ -1,4 +1,5 @@
 import type { Topology } from '../connection/topology.js';
+import { scheduleIdOf } from '../schedules/handler-schedules.js';
 import { offsetOf } from '../streams/position.js';
 import { quote } from '../text.js';
 import type { Delivery } from './delivery.js';
@@ -66,6 +67,10 @@ export class Routes {
   recipientOf(delivery: Delivery): Recipient | undefined {
     const { routes, catchAll } = this;
     if (routes.length === 0) return catchAll;
+    const scheduleId = delivery.exchange === '' ? delivery.headers['x-schedule-id'] : undefined;
+    const scheduled =
+      scheduleId !== undefined && this.recipients.find((each) => scheduleIdOf(each) === scheduleId);
+    if (scheduled) return scheduled;
     const tag = textOf(delivery.headers['x-tag']);
     const addresses = addressesOf(delivery);
     if (this.follows && offsetOf(delivery.headers) !== undefined) {
