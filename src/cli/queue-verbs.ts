@@ -58,6 +58,22 @@ export function addQueueVerbs(program: Command): void {
           .then(() => out.say(`Queue "${queue}" is ${action}d.`)),
     });
   }
+  addVerb(program, {
+    usage: 'seek <queue> <from>',
+    summary: 'move a consumer group to first, last, next, an offset, a time or an age',
+    examples: ['search first', 'search 120000', 'search 2026-03-01T00:00:00Z', 'search 2h'],
+    run: async ({ api, out, vhost }, queue: string, from: string) => {
+      const { offset, discarded } = await api.call<{ offset: number; discarded: number }>(
+        'POST',
+        at`queues/${vhost}/${queue}/seek`,
+        { from: /^\d+$/.test(from) ? Number(from) : from },
+      );
+      out.result(`Queue "${queue}" is at offset ${offset}. Waiting messages discarded: ${discarded}`, {
+        offset,
+        discarded,
+      });
+    },
+  });
   addVerb<RedriveFlags>(program, {
     usage: 'redrive <queue>',
     summary: 'return dead letters to the queues in which they failed',

@@ -79,7 +79,9 @@ export function gate() {
 function announcing(frame: Buffer, properties: FieldTable) {
   const [frameSizeAt, tableSizeAt] = [3, 13];
   const fields = encodeFieldTable(properties).subarray(4);
-  const longer = Buffer.concat([frame.subarray(0, tableSizeAt + 4), fields, frame.subarray(tableSizeAt + 4)]);
+  // They go last, because of two fields with one name, the later counts.
+  const tableEnd = tableSizeAt + 4 + frame.readUInt32BE(tableSizeAt);
+  const longer = Buffer.concat([frame.subarray(0, tableEnd), fields, frame.subarray(tableEnd)]);
   for (const at of [frameSizeAt, tableSizeAt])
     longer.writeUInt32BE(frame.readUInt32BE(at) + fields.length, at);
   return longer;

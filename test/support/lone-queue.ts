@@ -84,6 +84,7 @@ export class LoneQueue {
       tracer: undefined,
       routeThrough: () => [dead],
       findTarget: () => dead,
+      findStream: () => undefined,
       provideQueue: async () => undefined,
       retireQueue() {},
     };

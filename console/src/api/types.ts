@@ -69,7 +69,15 @@ export interface BrokerNode {
   being_drained?: boolean;
 }
 
-export type Concern = 'growing' | 'no_consumers' | 'dead_letters' | 'unreachable';
+export type Concern =
+  | 'growing'
+  | 'no_consumers'
+  | 'dead_letters'
+  | 'unreachable'
+  | 'messages_missed'
+  | 'stream_replaced'
+  | 'stream_unavailable'
+  | 'copies_blocked';
 
 export interface Queue extends Depth {
   vhost: string;
@@ -87,6 +95,10 @@ export interface Queue extends Depth {
   state: string;
   paused: boolean;
   head_message_age_ms?: number;
+  follows?: string;
+  messages_lag?: number;
+  lag_age_ms?: number;
+  messages_missed?: number;
   holds_dead_letters: boolean;
   attention: Concern[];
 }

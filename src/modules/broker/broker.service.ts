@@ -38,6 +38,7 @@ import {
   RUN_SCHEDULE,
   type SchedulePage,
 } from './queues/features/schedules/schedule-operations.js';
+import type { SeekResult } from './queues/features/follow/follow-status.js';
 import type { MessageAction, QueueHandle } from './queues/queue-handle.js';
 import type { QueueOperation } from './queues/queue-operation.js';
 import { quote } from './quote.js';
@@ -45,6 +46,7 @@ import { declareSchedule } from './sessions/schedule-calls.js';
 import { ACK } from './sessions/session.js';
 import { callOperation } from './topology/call-operation.js';
 import { setQueuePaused } from './topology/queue-operations.js';
+import { seekQueue } from './topology/seek-queue.js';
 import { deleteVhost, putVhost } from './topology/vhost-operations.js';
 import type { VirtualHost } from './topology/virtual-host.js';
 
@@ -279,6 +281,14 @@ export class BrokerService {
     request: object,
   ): Promise<Answer> {
     return this.within(options, ({ connection }) => callOperation(connection, queue, operation, request));
+  }
+
+  /**
+   * Moves a consumer group to an offset, a time, an age such as `'1h'`, or `'first'`, `'last'` or `'next'`.
+   * Its waiting messages are discarded, and unsettled ones finish.
+   */
+  seek(queue: string, from: number | Date | string, options: InVhost = {}): Promise<SeekResult> {
+    return this.within(options, ({ connection }) => seekQueue(connection, queue, from));
   }
 
   private async opened(): Promise<Broker> {

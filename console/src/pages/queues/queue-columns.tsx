@@ -11,6 +11,10 @@ const CONCERNS: Record<Concern, [label: string, tone: Tone]> = {
   unreachable: ['unreachable', 'bad'],
   dead_letters: ['dead letters', 'bad'],
   no_consumers: ['no consumers', 'warn'],
+  messages_missed: ['missed messages', 'bad'],
+  stream_unavailable: ['stream unavailable', 'bad'],
+  stream_replaced: ['stream replaced', 'warn'],
+  copies_blocked: ['blocked', 'warn'],
   growing: ['growing', 'warn'],
 };
 

@@ -3,11 +3,15 @@ import { path, queuePath } from '../../api/request';
 import type { QueueDetails } from '../../api/types';
 import { History } from '../../components/history';
 import { Card, Facts, FieldTable } from '../../components/layout';
-import { yesNo } from '../../format';
+import { duration, yesNo } from '../../format';
 import { useIsCluster } from '../../shell/session';
 import { ConsumerTable } from '../clients/consumers';
 import { AddBinding, Bindings } from '../exchanges/bindings';
 import { oldestAge } from './queue-columns';
+
+function lagOf({ messages_lag: lag, lag_age_ms: ageMs = 0 }: QueueDetails): string | undefined {
+  return lag ? `${lag.toLocaleString()}, the oldest for ${duration(ageMs)}` : lag?.toString();
+}
 
 export function QueueSummary({ queue }: { queue: QueueDetails }): ReactNode {
   const { vhost, name, allowed } = queue;
@@ -30,6 +34,9 @@ export function QueueSummary({ queue }: { queue: QueueDetails }): ReactNode {
               ['Auto-delete', yesNo(queue.auto_delete)],
               ['Exclusive', yesNo(queue.exclusive)],
               ['Oldest message', oldestAge(queue)],
+              ['Follows', queue.follows],
+              ['Lag', lagOf(queue)],
+              ['Missed messages', queue.messages_missed?.toLocaleString()],
               ['Arguments', <FieldTable table={queue.arguments} />],
               ['Policy', queue.policy ?? 'none'],
               [

@@ -1,6 +1,7 @@
 import type { FieldTable } from '../../../codec/field-table.js';
 import type { MessageProperties } from '../../../codec/properties.js';
 import type { Acceptance } from '../flow/acceptance.js';
+import type { FollowStatus } from '../queues/features/follow/follow-status.js';
 
 export interface InVhost {
   /** @default '/' */
@@ -33,6 +34,8 @@ export interface QueueInfo {
   readonly retryingCount: number;
   readonly consumerCount: number;
   readonly paused: boolean;
+  /** For a consumer group: how it stands in its stream. */
+  readonly following?: FollowStatus;
   /** Set if the queue's node in a cluster does not answer. The counts are then 0, whatever it holds. */
   readonly unreachable?: true;
 }

@@ -15,7 +15,8 @@ export function toQueuedMessage({ id, message, enqueuedAtMs, dueAtMs }: BrowsedM
 }
 
 export async function toQueueInfo({ name, handle }: DeclaredQueue): Promise<QueueInfo> {
-  const { ready, unsettled, delayed, retrying, consumers, paused, unavailable } = await handle.status();
+  const { ready, unsettled, delayed, retrying, consumers, paused, unavailable, following } =
+    await handle.status();
   const waiting = { delayedCount: delayed, retryingCount: retrying };
   return {
     name,
@@ -24,6 +25,7 @@ export async function toQueueInfo({ name, handle }: DeclaredQueue): Promise<Queu
     ...waiting,
     consumerCount: consumers,
     paused,
+    ...(following && { following }),
     ...(unavailable && { unreachable: true }),
   };
 }

@@ -37,6 +37,8 @@ export interface QueueInternals {
   readonly dispatcher: Dispatcher;
   readonly components: Components;
   enqueue(message: Message, directives?: Directives): Acceptance;
+  /** Removes what a purge does, in one atomic change with what `alongside` stores. Resolves with the count. */
+  discardWaiting(alongside: () => void): Promise<number>;
 }
 
 /** The components that one queue has needed so far. Most queues have none. */

@@ -39,6 +39,8 @@ export class QueueCore implements FifoOwner {
   late: LateSettlements | undefined = undefined;
   /** This is created for the first component that follows messages. */
   watchers: MessageWatchers | undefined = undefined;
+  /** A consumer group has this, to fetch more messages as its consumers take them. */
+  source: { refill(): void } | undefined = undefined;
   private lock: LimitFunction | undefined = undefined;
 
   constructor(

@@ -3,6 +3,7 @@ import type { Counters } from '../counters.js';
 import type { Message } from '../message/message.js';
 import type { Deferral } from './features/deferral.js';
 import type { OperationName } from './queue-operation.js';
+import type { FollowStatus } from './features/follow/follow-status.js';
 import type { QueueSettings } from './settings/queue-settings.js';
 import type { StreamBounds, StreamPage, StreamRead, StreamSubscription } from './stream/stream-read.js';
 
@@ -144,6 +145,8 @@ export interface QueueStatus {
   readonly schedules?: ScheduleFigures;
   /** Present for a stream, whose ready messages are all that it keeps. */
   readonly stream?: StreamBounds & { readonly sizeBytes: number };
+  /** Present for a consumer group. */
+  readonly following?: FollowStatus;
   /** Its node does not answer, so the figures say nothing. */
   readonly unavailable?: boolean;
 }

@@ -14,6 +14,7 @@ import {
 import type { QueueDefinition } from '../ports/topology-store.js';
 import { describeResource } from '../quote.js';
 import { Entry } from './entry.js';
+import { followedStream } from './features/follow/follow-settings.js';
 import type { QueueTraits } from './types/queue-traits.js';
 
 /** These numbers are part of the stored format. Series 0 to 255 are the priorities. */
@@ -29,6 +30,7 @@ export const SERIES = {
   scheduleTemplates: 271,
   streamMessages: 285,
   streamBoundaries: 286,
+  followPosition: 290,
 } as const;
 
 /** These hold the queue's own records. */
@@ -37,6 +39,7 @@ const RECORD_SERIES: readonly number[] = [
   SERIES.schedules,
   SERIES.scheduleTemplates,
   SERIES.ttlHistory,
+  SERIES.followPosition,
   SERIES.streamBoundaries,
 ];
 
@@ -79,7 +82,7 @@ export class QueueStorage {
   ) {
     const survives = definition.durable && !definition.exclusive;
     this.durableStore = survives ? context.store.durable(definition) : undefined;
-    this.storesEverything = type.alwaysDurable;
+    this.storesEverything = type.alwaysDurable || followedStream(definition) !== undefined;
     this.lastId = context.numbers.resumeAfter(this.durableStore?.recoveredLastId ?? 0);
   }
 

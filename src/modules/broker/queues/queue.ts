@@ -15,6 +15,8 @@ import { LateSettlements } from './delivery/late-settlements.js';
 import { diedOf } from './features/dead-letters/death-headers.js';
 import { Entry } from './entry.js';
 import { Failures } from './features/failures.js';
+import { followedStream } from './features/follow/follow-settings.js';
+import { type Follower, following } from './features/follow/follower.js';
 import { QueueCore } from './queue-core.js';
 import { Inspector } from './features/inspector.js';
 import { messageExpiry } from './features/message-expiry.js';
@@ -55,6 +57,7 @@ export class Queue implements QueueHandle {
   private readonly gate: Gate;
   private readonly dispatcher: Dispatcher;
   private readonly components = new Components(() => this.internals());
+  private readonly follower: Follower | undefined = undefined;
   private destroyed = false;
 
   constructor(
@@ -72,6 +75,8 @@ export class Queue implements QueueHandle {
     this.behaviours = new Behaviours(features, () => new BehaviourView(this.core, this.gate, deadLetters));
     this.gate = new Gate(this.core, this.behaviours, this.failures);
     this.dispatcher = new Dispatcher(this.core, this.gate, this.behaviours, this.failures, deadLetters);
+    if (followedStream(definition) !== undefined)
+      this.core.source = this.follower = this.components.of(following);
   }
 
   async open(): Promise<void> {
@@ -148,7 +153,7 @@ export class Queue implements QueueHandle {
 
   get(): Promise<Fetched | undefined> {
     this.touch();
-    return this.dispatcher.get();
+    return (this.follower ?? this.dispatcher).get();
   }
 
   async readStream(): Promise<never> {
@@ -157,6 +162,8 @@ export class Queue implements QueueHandle {
   }
 
   async status(): Promise<QueueStatus> {
+    const { follower } = this;
+    if (follower) await follower.look();
     const { readyCount, readyBytes, unsettled, consumers, lanes, counters, context, late } = this.core;
     const head = lanes.next()?.head();
     const scheduled = this.components.find(schedules);
@@ -168,10 +175,11 @@ export class Queue implements QueueHandle {
       retrying: this.delays.count('retrying'),
       consumers: consumers.count,
       paused: this.gate.paused,
-      busy: this.dispatcher.hasWork,
+      busy: this.dispatcher.hasWork || follower?.isCopying === true,
       overdue: scheduled?.overdue === true || this.delays.all.some(({ overdue }) => overdue),
       headAgeMs: head ? Math.max(context.time.nowMs() - head.enqueuedAtMs, 0) : 0,
       counters,
+      following: follower?.status(),
       ...(scheduled && { schedules: scheduled.figures }),
     };
   }
@@ -180,26 +188,8 @@ export class Queue implements QueueHandle {
     this.behaviours.used();
   }
 
-  async purge(): Promise<number> {
-    const { core, delays } = this;
-    // What was requeued before the purge must be back in line, to go with the rest.
-    if (core.late?.done && !core.throttle.wait) await core.late.done;
-    const count = await core.exclusively(async () => {
-      if (core.closed) return 0;
-      const waiting = core.readyCount + delays.count('delayed') + delays.count('retrying');
-      const spared = core.unsettled.bySeries();
-      core.atomically(() => {
-        for (const lane of core.lanes.all) lane.clear(spared, !!core.keys?.parkedCount);
-        for (const timed of delays.all) timed.clear();
-        core.keys?.clear(core.unsettled.unpacked());
-        core.watchers?.purged();
-      });
-      core.host.tracer?.emptied('purged', this.name);
-      core.pump();
-      return waiting;
-    });
-    await core.storage.synced({ onlyRemoved: true });
-    return count;
+  purge(): Promise<number> {
+    return this.follower ? this.follower.purge() : this.discardWaiting();
   }
 
   async browse(request: BrowseRequest): Promise<BrowsedPage> {
@@ -248,7 +238,38 @@ export class Queue implements QueueHandle {
 
   private internals(): QueueInternals {
     const { core, delays, deadLetters, dispatcher, components } = this;
-    return { core, delays, deadLetters, dispatcher, components, enqueue: this.enqueue.bind(this) };
+    return {
+      core,
+      delays,
+      deadLetters,
+      dispatcher,
+      components,
+      enqueue: this.enqueue.bind(this),
+      discardWaiting: this.discardWaiting.bind(this),
+    };
+  }
+
+  private async discardWaiting(alongside?: () => void): Promise<number> {
+    const { core, delays } = this;
+    // What was requeued before the purge must be back in line, to go with the rest.
+    if (core.late?.done && !core.throttle.wait) await core.late.done;
+    const count = await core.exclusively(async () => {
+      if (core.closed) return 0;
+      const waiting = core.readyCount + delays.count('delayed') + delays.count('retrying');
+      const spared = core.unsettled.bySeries();
+      core.atomically(() => {
+        for (const lane of core.lanes.all) lane.clear(spared, !!core.keys?.parkedCount);
+        for (const timed of delays.all) timed.clear();
+        core.keys?.clear(core.unsettled.unpacked());
+        core.watchers?.purged();
+        alongside?.();
+      });
+      core.host.tracer?.emptied('purged', this.name);
+      core.pump();
+      return waiting;
+    });
+    await core.storage.synced({ onlyRemoved: !alongside });
+    return count;
   }
 
   private settleNow(id: number, settlement: Settlement): void {

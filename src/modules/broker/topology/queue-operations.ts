@@ -2,6 +2,12 @@ import { type FieldTable, isFloatField } from '../../../codec/field-table.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
 import type { QueueDefinition } from '../ports/topology-store.js';
 import { deadLetterQueueName } from '../queues/features/dead-letters/dead-letters.js';
+import { START_FOLLOWING } from '../queues/features/follow/follow-operations.js';
+import {
+  followedStream,
+  withSelectionOf,
+  withStartAsText,
+} from '../queues/features/follow/follow-settings.js';
 import type { DeclaredQueue } from '../queues/declared-queue.js';
 import {
   checkQueueDefinition,
@@ -60,7 +66,7 @@ export function newQueueDefinition(
     vhost,
     name,
     ...flags,
-    arguments: normalizedArguments(request.arguments),
+    arguments: withStartAsText(normalizedArguments(request.arguments)),
     declaredBy,
   };
 }
@@ -88,17 +94,22 @@ export async function declareQueue(actor: Actor, request: QueueRequest): Promise
   const { vhost, grant, user } = actor;
   const wanted = newQueueDefinition(vhost.name, user.name, request);
   grant.require('configure', 'queue', wanted.name);
-  return vhost.topology.edit(async () => {
+  const stream = followedStream(wanted);
+  if (stream !== undefined) grant.require('read', 'queue', stream);
+  const declared = await vhost.topology.edit(async () => {
     if (vhost.queues.has(wanted.name)) {
       const existing = accessQueue(actor, wanted.name);
       if (wanted.exclusive !== existing.definition.exclusive) throw locked(existing);
       requireSameQueue(wanted, existing.definition);
+      const reselected = withSelectionOf(wanted, existing.definition);
+      if (reselected) await vhost.topology.commit([{ action: 'put', queue: reselected }]);
       existing.handle.touch();
       return existing;
     }
     checkQueueDefinition(wanted);
     if (wanted.arguments['x-retry-delays'] !== undefined)
       checkName('dead-letter queue name', deadLetterQueueName(wanted.name));
+    if (stream !== undefined) requireStream(vhost, stream);
     checkDeadLetterAccess(actor, wanted);
     checkQueueLimits(actor, wanted);
     await vhost.topology.commit([{ action: 'put', queue: wanted }]);
@@ -106,6 +117,9 @@ export async function declareQueue(actor: Actor, request: QueueRequest): Promise
     if (wanted.exclusive) queue.owner = actor.exclusiveQueues?.add(queue);
     return queue;
   }, vhost);
+  // Whatever is published after the answer must come after the group's start, even through a crash.
+  if (stream !== undefined) await declared.handle.call(START_FOLLOWING, null);
+  return declared;
 }
 
 /** A passive declare. It waits for earlier edits, such as the deletion of an auto-delete queue. */
@@ -189,6 +203,12 @@ async function removeQueue(vhost: VirtualHost, queue: DeclaredQueue): Promise<vo
     vhost.reopen(queue);
     throw error;
   }
+}
+
+function requireStream(vhost: VirtualHost, name: string): void {
+  const { definition, settings } = vhost.queue(name);
+  if (!settings.type.isLog)
+    throw preconditionFailed(`${describe(definition)} is not a stream, and cannot be followed`);
 }
 
 function checkDeadLetterAccess({ grant }: Actor, queue: QueueDefinition): void {

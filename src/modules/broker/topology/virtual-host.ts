@@ -112,6 +112,11 @@ export class VirtualHost implements QueueHost, Destinations {
     return this.queues.get(queue)?.handle;
   }
 
+  findStream(name: string): DeclaredQueue | undefined {
+    const queue = this.queues.get(name);
+    return queue?.settings.type.isLog ? queue : undefined;
+  }
+
   /** Throws if that takes too many steps, or a plugin's exchange fails. */
   routeThrough(name: string, routingKey: string, message: Message): readonly Target[] {
     const exchange = this.exchanges.get(name);
@@ -184,7 +189,12 @@ export class VirtualHost implements QueueHost, Destinations {
 
   private putQueue(definition: QueueDefinition): void {
     const existing = this.queues.get(definition.name);
-    if (existing) return void (existing.definition = definition);
+    if (existing) {
+      // A consumer group's arguments can change.
+      existing.definition = definition;
+      existing.settings = resolveQueueSettings(definition, existing.policy?.definition);
+      return;
+    }
     const policy = this.policies.forQueue(definition);
     const settings = resolveQueueSettings(definition, policy?.definition);
     const queue = new DeclaredQueue(

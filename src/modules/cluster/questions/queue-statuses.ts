@@ -4,6 +4,7 @@ import { atMost } from '../../../common/timers.js';
 import { Counters } from '../../broker/counters.js';
 import type { Question } from '../../broker/ports/questions.js';
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
+import { followedStream } from '../../broker/queues/features/follow/follow-settings.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
 import type { ClusterView, LiveNode } from '../cluster-view.js';
 import type { ClusterQueue } from '../queues/cluster-queue.js';
@@ -67,7 +68,8 @@ export class QueueStatuses {
       const given = queue.status().then((status) => {
         if (!status.unavailable && !isOver) give([index, status]);
       });
-      if (queue.isHere) await given;
+      // A consumer group asks its stream, which may be on another node.
+      if (queue.isHere && followedStream(queue.definition) === undefined) await given;
       else opening.push(given);
     }
     await atMost(this.clock, OPENING_WAIT_MS, Promise.all(opening));

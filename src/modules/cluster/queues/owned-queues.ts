@@ -200,6 +200,7 @@ export class OwnedQueues {
         const target = host.findTarget(name);
         return target && marked(target);
       },
+      findStream: (name) => host.findStream(name),
       provideQueue: (name, durable) => host.provideQueue(name, durable),
       retireQueue: (_name, _id, cause) => void this.retirements.retire(queue, cause),
     };

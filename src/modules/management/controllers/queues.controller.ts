@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { CurrentBroker } from '../../broker/current-broker.js';
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
 import { deadLetterQueueName } from '../../broker/queues/features/dead-letters/dead-letters.js';
+import type { SeekResult } from '../../broker/queues/features/follow/follow-status.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
 import {
   declareQueue,
@@ -11,6 +12,7 @@ import {
   readQueue,
   setQueuePaused,
 } from '../../broker/topology/queue-operations.js';
+import { seekQueue } from '../../broker/topology/seek-queue.js';
 import { AllNodes } from '../all-nodes.js';
 import { LIST_CLIENTS } from '../clients/local-clients.js';
 import { QUEUE, queueRequest } from '../definitions/schemas.js';
@@ -25,6 +27,7 @@ import { deadLetterQueuesOf, QueueViews } from '../views/queues.js';
 
 const QUEUE_LIST = LIST.extend({ attention: flag.default(false) });
 const DELETION = z.object({ 'if-unused': flag.default(false), 'if-empty': flag.default(false) });
+const SEEK = z.strictObject({ from: z.union([z.string(), z.number()]) });
 
 @Controller('api/queues')
 export class QueuesController {
@@ -121,6 +124,16 @@ export class QueuesController {
   @Operation('Let a paused queue deliver again', { status: 204 })
   resume(@Who() caller: Caller, @Param() { vhost, name }: Named): Promise<void> {
     return setQueuePaused(caller.actor(vhost), name, false);
+  }
+
+  @Post(':vhost/:name/seek')
+  @Operation('Move a consumer group in its stream', { body: SEEK })
+  seek(
+    @Who() caller: Caller,
+    @Param() { vhost, name }: Named,
+    @Body() body: z.output<typeof SEEK>,
+  ): Promise<SeekResult> {
+    return seekQueue(caller.actor(vhost), name, body.from);
   }
 
   private async statusesOf(queues: readonly DeclaredQueue[]): Promise<Map<DeclaredQueue, QueueStatus>> {

@@ -8,6 +8,7 @@ import type {
   TopologyChange,
   VhostDefinition,
 } from '../../broker/ports/topology-store.js';
+import { withSelectionOf } from '../../broker/queues/features/follow/follow-settings.js';
 import { checkQueueDefinition } from '../../broker/queues/settings/settings-table.js';
 import { describeResource, quote } from '../../broker/quote.js';
 import {
@@ -79,7 +80,12 @@ export class TopologyPlan {
     checkQueueDefinition(wanted);
     const existing = this.queue(vhost, wanted.name);
     if (existing?.exclusive) throw preconditionFailed('an exclusive queue has this name');
-    if (existing) return requireSameQueue(wanted, existing);
+    if (existing) {
+      requireSameQueue(wanted, existing);
+      const reselected = withSelectionOf(wanted, existing);
+      if (reselected) this.queues.set(keyOf(vhost, wanted.name), reselected);
+      return;
+    }
     const { definition, queues } = this.requireVhost(vhost);
     const limit = (this.vhosts.get(vhost) ?? definition).maxQueues ?? Infinity;
     const added = this.addedQueues.get(vhost) ?? 0;

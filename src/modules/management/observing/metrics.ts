@@ -1,6 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { AlarmResource } from '../../broker/flow/flow.js';
 import type { MemoryAccount } from '../../broker/flow/memory-account.js';
+import type { FollowStatus } from '../../broker/queues/features/follow/follow-status.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
 import { textInSlices } from '../../../common/slices.js';
 import { type BrokerSettings, SETTINGS } from '../../../environment.js';
@@ -52,6 +53,17 @@ const QUEUE_METRICS: ReadonlyArray<
   ]),
 ];
 
+const GROUP_METRICS: ReadonlyArray<[name: string, help: string, value: (status: FollowStatus) => number]> = [
+  ['messages_lag', 'Messages of its stream that a consumer group has yet to look at.', ({ lag }) => lag],
+  ['lag_age_seconds', 'The age of the oldest of those.', ({ lagAgeMs }) => lagAgeMs / 1000],
+  [
+    'messages_missed_total',
+    'Messages that retention dropped before the group got to them.',
+    ({ missed }) => missed,
+  ],
+  ['follow_problems', 'How many flags the group has about its stream.', ({ problems }) => problems.length],
+];
+
 const label = (text: string): string => `"${text.replace(/[\\"]/g, '\\$&').replaceAll('\n', '\\n')}"`;
 
 /** Prometheus's text format, in pieces: a registry would build that of 10,000 queues in one long turn. */
@@ -94,6 +106,14 @@ export class Metrics {
         const figure = status && value(status);
         return figure === undefined ? '' : `nestmq_queue_${name}${labels} ${figure}\n`;
       });
+    }
+    const groups = queues.filter(({ status }) => status?.following);
+    for (const [name, help, value] of GROUP_METRICS) {
+      yield heading(`queue_${name}`, help);
+      yield* textInSlices(
+        groups,
+        ({ labels, status }) => `nestmq_queue_${name}${labels} ${value(status!.following!)}\n`,
+      );
     }
   }
 

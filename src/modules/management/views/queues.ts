@@ -1,5 +1,6 @@
 import { deadLetterQueueName } from '../../broker/queues/features/dead-letters/dead-letters.js';
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
+import type { FollowStatus } from '../../broker/queues/features/follow/follow-status.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
 import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import type { Nodes } from '../nodes.js';
@@ -26,6 +27,16 @@ export function deadLetterQueuesOf(vhost: VirtualHost, sources: Iterable<Declare
     }
   }
   return names;
+}
+
+function followingView({ stream, offset, lag, lagAgeMs, missed }: FollowStatus): View {
+  return {
+    follows: stream,
+    follow_offset: offset ?? null,
+    messages_lag: lag,
+    lag_age_ms: Math.round(lagAgeMs),
+    messages_missed: missed,
+  };
 }
 
 /** Describes queues for one request. */
@@ -61,6 +72,10 @@ export class QueueViews {
       if (history.isGrowing(queue, status.ready)) attention.push('growing');
       if (holdsDeadLetters) attention.push('dead_letters');
       else if (status.consumers === 0) attention.push('no_consumers');
+    }
+    if (status.following) {
+      Object.assign(view, followingView(status.following));
+      attention.push(...status.following.problems);
     }
     return Object.assign(view, depthView(now, rates), {
       state: 'running',

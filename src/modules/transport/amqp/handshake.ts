@@ -27,6 +27,7 @@ const CAPABILITIES = [
   'nestmq.extensions',
   'nestmq.long-jobs',
   'nestmq.operations',
+  'nestmq.consumer-groups',
 ];
 
 export type Tuning = Required<Pick<ConnectionFacts, 'channelMax' | 'frameMax' | 'heartbeatSeconds'>>;

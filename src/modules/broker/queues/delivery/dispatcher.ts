@@ -92,7 +92,7 @@ export class Dispatcher {
     } finally {
       this.busy = this.stepsLeft <= 0;
     }
-    if (!this.busy) return;
+    if (!this.busy) return this.queue.source?.refill();
     this.queue.context.clock.defer(() => {
       this.busy = false;
       this.pump();

@@ -6,7 +6,7 @@ import { type Overflow, OVERFLOW } from '../settings/common-settings.js';
 import type { QueueSettings } from '../settings/queue-settings.js';
 import { lower, type Setting } from '../settings/setting.js';
 
-const MAX_LENGTH: Setting<number> = { name: 'max-length', check: integer(0), choose: lower };
+export const MAX_LENGTH: Setting<number> = { name: 'max-length', check: integer(0), choose: lower };
 export const MAX_LENGTH_BYTES: Setting<number> = {
   name: 'max-length-bytes',
   check: integer(0),

@@ -6,6 +6,7 @@ import { describeResource } from '../../quote.js';
 import { FEATURES } from '../behaviours.js';
 import { STREAM_SETTINGS } from '../stream/stream-settings.js';
 import type { QueueTraits } from '../types/queue-traits.js';
+import { checkFollowing, FOLLOW_SETTINGS } from '../features/follow/follow-settings.js';
 import { queueTypeOf } from '../types/queue-types.js';
 import { COMMON_SETTINGS } from './common-settings.js';
 import type { Setting } from './setting.js';
@@ -14,6 +15,7 @@ import type { Setting } from './setting.js';
 export const QUEUE_SETTINGS: readonly Setting[] = [
   ...FEATURES.flatMap(({ settings }) => settings),
   ...COMMON_SETTINGS,
+  ...FOLLOW_SETTINGS,
   ...STREAM_SETTINGS,
 ];
 
@@ -53,6 +55,7 @@ export function checkQueueDefinition(definition: QueueDefinition): void {
   if ((args['x-delayed-retry-type'] ?? 'disabled') !== 'disabled' && !args['x-delayed-retry-min']) {
     refuse("arg 'x-delayed-retry-type' without 'x-delayed-retry-min'");
   }
+  checkFollowing(definition);
   if (type.alwaysDurable) {
     if (definition.autoDelete) refuse("property 'auto-delete'");
     if (definition.exclusive) refuse("property 'exclusive-owner'");

@@ -11,8 +11,16 @@ export type StreamStart =
   | { readonly atMs: number }
   | { readonly agoMs: number };
 
+/** A topic pattern, and a condition that the messages which it matches have to meet too. */
+export interface KeyPattern {
+  readonly key: string;
+  readonly filter?: string;
+}
+
 /** Selects the messages that pass every part that is given. */
 export interface StreamSelection {
+  /** The routing key, or a key in `CC`, has to match one of these. */
+  readonly keys?: readonly KeyPattern[];
   /** An SQL condition on the headers. */
   readonly filter?: string;
   /** The header `x-stream-filter-value` has to be one of these. */

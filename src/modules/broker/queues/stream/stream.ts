@@ -25,12 +25,12 @@ import { STREAM_START } from './stream-start.js';
 const OPERATIONS = [
   serve(LOCATE_IN_STREAM, async (stream: Stream, request) => {
     const from = checkField(request.from, STREAM_START, "'from'")!;
-    const { fromOffset, firstOffset, nextOffset } = await stream.readStream({
+    const { streamId, fromOffset, firstOffset, nextOffset } = await stream.readStream({
       from,
       maxMessages: 0,
       maxBytes: 0,
     });
-    return { offset: fromOffset, firstOffset, nextOffset };
+    return { offset: fromOffset, firstOffset, nextOffset, streamId };
   }),
 ];
 
