@@ -36,8 +36,11 @@ export class MariaDbDialect extends ServerDialect implements Dialect {
     return `${table} FORCE INDEX (PRIMARY)`;
   }
 
-  /** Only this form of `DELETE` takes the hint. */
-  protected override deleteByPrimaryKey(table: string): string {
-    return `DELETE ${table} FROM ${this.byPrimaryKey(table)}`;
+  /** A `DELETE` scans in spite of that hint, unless it is a join. */
+  protected deleteRows(table: string, keyColumns: readonly string[], count: number): string {
+    const row = `SELECT ${keyColumns.map((column) => `? AS ${column}`).join()}`;
+    const listed = Array<string>(count).fill(row).join(' UNION ALL ');
+    const isListed = keyColumns.map((column) => `${table}.${column} = listed.${column}`).join(' AND ');
+    return `DELETE ${table} FROM (${listed}) listed STRAIGHT_JOIN ${this.byPrimaryKey(table)} ON ${isListed}`;
   }
 }

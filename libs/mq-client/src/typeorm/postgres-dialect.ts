@@ -1,5 +1,5 @@
 import { TURN_LIMIT_MS } from '../outbox/outbox-store.js';
-import { type Dialect, plainQueryOn, type Query } from './dialect.js';
+import { type Dialect, placeholders, plainQueryOn, type Query } from './dialect.js';
 import { ServerDialect } from './server-dialect.js';
 import type { EntityManager, QueryRunner } from './shapes.js';
 
@@ -47,5 +47,10 @@ export class PostgresDialect extends ServerDialect implements Dialect {
         return isTaken;
       }),
     );
+  }
+
+  protected deleteRows(table: string, keyColumns: readonly string[], count: number): string {
+    const listed = Array<string>(count).fill(`(${placeholders(keyColumns)})`);
+    return `DELETE FROM ${table} WHERE (${keyColumns.join()}) IN (${listed.join()})`;
   }
 }

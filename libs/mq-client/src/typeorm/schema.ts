@@ -75,7 +75,7 @@ function tablesOf(family: Family): Table[] {
   };
   const locks: Table = {
     name: 'mq_outbox_lock',
-    columns: { name: { type: 'varchar', length: 32, primary: true }, expires_at: { type: 'bigint' } },
+    columns: { name: { type: types.name, length: 32, primary: true }, expires_at: { type: 'bigint' } },
     indices: [['expires_at']],
   };
   const inbox: Table = {

@@ -34,27 +34,23 @@ export abstract class ServerDialect {
   }
 
   async apply(query: Query, removedIds: readonly number[], updates: readonly MqEventUpdate[]): Promise<void> {
-    const table = this.byPrimaryKey(this.tables.outbox);
-    for (const ids of listsOf(removedIds))
-      await query(`${this.deleteByPrimaryKey(this.tables.outbox)} WHERE id IN (${ids})`);
+    const { outbox } = this.tables;
+    for (const ids of slicesOf(removedIds)) await query(this.deleteRows(outbox, ['id'], ids.length), ...ids);
     for (const { ids: all, dueAtMs, attempts, error } of updates) {
-      for (const ids of listsOf(all)) {
-        const sql = `UPDATE ${table} SET due_at = ?, attempts = ?, error = ? WHERE id IN (${ids})`;
-        await query(sql, dueAtMs, attempts, error);
+      for (const ids of slicesOf(all)) {
+        const change = `SET due_at = ?, attempts = ?, error = ? WHERE id IN (${ids.join()})`;
+        await query(`UPDATE ${this.byPrimaryKey(outbox)} ${change}`, dueAtMs, attempts, error);
       }
     }
   }
 
   sweep(table: string, keyColumns: readonly string[], nowMs: number, limit: number): Promise<number> {
-    const key = keyColumns.join(', ');
-    const expired = `SELECT ${key} FROM ${table} WHERE expires_at < ? ORDER BY expires_at LIMIT ?`;
-    const isRow = `(${keyColumns.map((column) => `${column} = ?`).join(' AND ')})`;
+    const expired = `SELECT ${keyColumns.join()} FROM ${table} WHERE expires_at < ? ORDER BY expires_at LIMIT ?`;
     return this.withRunner((runner) =>
       this.inTransaction(runner, async (query) => {
         const { rows } = await query(`${expired} FOR UPDATE SKIP LOCKED`, nowMs, limit);
-        if (rows.length === 0) return 0;
-        const sql = `${this.deleteByPrimaryKey(table)} WHERE ${rows.map(() => isRow).join(' OR ')}`;
-        await query(sql, ...rows.flatMap((row) => keyColumns.map((column) => row[column])));
+        const keys = rows.flatMap((row) => keyColumns.map((column) => row[column]));
+        if (rows.length > 0) await query(this.deleteRows(table, keyColumns, rows.length), ...keys);
         return rows.length;
       }),
     );
@@ -64,9 +60,8 @@ export abstract class ServerDialect {
     return table;
   }
 
-  protected deleteByPrimaryKey(table: string): string {
-    return `DELETE FROM ${table}`;
-  }
+  /** A statement that deletes `count` rows, whose primary keys are its values. */
+  protected abstract deleteRows(table: string, keyColumns: readonly string[], count: number): string;
 
   protected async withRunner<Result>(work: (runner: QueryRunner) => Promise<Result>): Promise<Result> {
     const runner = this.dataSource.createQueryRunner();
@@ -95,7 +90,7 @@ export abstract class ServerDialect {
   }
 }
 
-function* listsOf(ids: readonly number[]): Iterable<string> {
+function* slicesOf(ids: readonly number[]): Iterable<number[]> {
   for (let start = 0; start < ids.length; start += MAX_LISTED_IDS)
-    yield ids.slice(start, start + MAX_LISTED_IDS).join();
+    yield ids.slice(start, start + MAX_LISTED_IDS);
 }
