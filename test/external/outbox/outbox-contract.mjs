@@ -36,7 +36,7 @@ export function outboxContract(test, database) {
     const { outbox, transaction, commit } = await scene.replica();
     await commit('events', 'first');
     for (const turns of [0, 5, 10, 15, 20, 30, 50]) {
-      let publishes;
+      let publishes = Promise.resolve();
       const failing = transaction(async (manager) => {
         publishes = Promise.allSettled(
           range(3).map((n) => outbox.publish(manager, 'events', n, { orderKey: 'k' })),
