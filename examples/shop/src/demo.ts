@@ -10,20 +10,23 @@ import { NestFactory } from '@nestjs/core';
 import type { AsyncMicroserviceOptions } from '@nestjs/microservices';
 import { BrokerService, MqBrokerModule } from 'nestmq';
 import { MqModule, MqRemoteError, MqTransport } from 'nestmq/client';
+import { MqOutbox } from 'nestmq/typeorm';
+import { DatabaseModule } from './database.module.js';
 import { Mailer } from './mailer.js';
 import { OrdersService } from './orders.service.js';
 import { ShippingController } from './shipping.controller.js';
 import { ShopModule } from './shop.module.js';
 
-const dataDir = mkdtempSync(join(tmpdir(), 'nestmq-demo-'));
-process.on('exit', () => rmSync(dataDir, { recursive: true, force: true }));
+const folder = mkdtempSync(join(tmpdir(), 'nestmq-demo-'));
+process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
 // Free ports, so that the demo runs beside any other broker.
 const [port, managementPort] = await Promise.all([freePort(), freePort()]);
 
 @Module({
   imports: [
-    MqBrokerModule.forRoot({ dataDir, port, managementPort }),
+    MqBrokerModule.forRoot({ dataDir: join(folder, 'broker'), port, managementPort }),
     MqModule.forRoot({ url: `amqp://guest:guest@127.0.0.1:${port}` }),
+    DatabaseModule.forRoot(join(folder, 'shop.db')),
     ShopModule,
   ],
 })
@@ -52,13 +55,14 @@ await orders.place({ email: 'ada@example.com', item: 'mug', quantity: 99 }).catc
 step('Shipping is paused, so paid orders wait in its queue');
 await app.get(BrokerService).pause('shipping');
 for (const { id } of placed) await orders.pay(id);
+await app.get(MqOutbox).flush();
 await showWaiting(app);
 
 step('The shop and its broker stop, and start again from the files');
 await app.close();
 app = await start();
 await app.get(BrokerService).resume('shipping');
-await until(() => app.get(ShippingController).shipped.size === placed.length);
+await until(async () => (await app.get(ShippingController).shipped()).length === placed.length);
 say('Demo', `All ${placed.length} paid orders were still there after the restart`);
 
 console.log(`\nConsole: http://127.0.0.1:${managementPort} (guest / guest)`);
@@ -98,9 +102,9 @@ function say(source: string, line: string): void {
   console.log(`  ${source.padEnd(9)} ${line}`);
 }
 
-async function until(condition: () => boolean): Promise<void> {
+async function until(condition: () => boolean | Promise<boolean>): Promise<void> {
   const deadline = AbortSignal.timeout(30_000);
-  while (!condition()) await pause(20, undefined, { signal: deadline });
+  while (!(await condition())) await pause(20, undefined, { signal: deadline });
 }
 
 async function freePort(): Promise<number> {

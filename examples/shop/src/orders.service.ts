@@ -1,49 +1,55 @@
 import { randomUUID } from 'node:crypto';
 import { Injectable, Logger } from '@nestjs/common';
-import { MqClient, MqPublish } from 'nestmq/client';
-import { type Order, PAYMENT_WINDOW_MS } from './order.js';
+import { MqClient } from 'nestmq/client';
+import { MqOutbox } from 'nestmq/typeorm';
+import type { EntityManager } from 'typeorm';
+import { OrderRow, type OrderState } from './entities.js';
+import { OrderPaid, OrderPlaced, PaymentDue, ReserveStock } from './messages.js';
+import type { Order } from './order.js';
 
-type State = 'placed' | 'paid' | 'expired';
-
+/** SQLite has one connection, so its transactions go through `outbox.transaction`, which runs one at a time. */
 @Injectable()
 export class OrdersService {
   private readonly log = new Logger('Orders');
-  private readonly orders = new Map<string, { order: Order; state: State }>();
 
-  constructor(private readonly mq: MqClient) {}
+  constructor(
+    private readonly mq: MqClient,
+    private readonly outbox: MqOutbox,
+  ) {}
 
   /** Rejects with `MqRemoteError` if the stock service has too few. */
-  @MqPublish({ exchange: 'shop', routingKey: 'order.placed', key: (order: Order) => order.id })
   async place(details: Omit<Order, 'id'>): Promise<Order> {
     const order = { id: randomUUID().slice(0, 8), ...details };
-    await this.mq.request('stock.reserve', order, { timeoutMs: 5_000 });
-    this.orders.set(order.id, { order, state: 'placed' });
-    await this.mq.publish('payment-deadlines', order.id, { delayMs: PAYMENT_WINDOW_MS });
+    await this.mq.request(ReserveStock, order, { timeoutMs: 5_000 });
+    // The row and both messages commit together, or none of them does.
+    await this.outbox.transaction(async (manager: EntityManager) => {
+      await manager.insert(OrderRow, { ...order, state: 'placed' });
+      await this.outbox.publish(manager, OrderPlaced, order);
+      await this.outbox.publish(manager, PaymentDue, order.id);
+    });
     this.log.log(`Placed ${order.id}: ${order.quantity} x ${order.item}`);
     return order;
   }
 
-  @MqPublish({ exchange: 'shop', routingKey: 'order.paid', dedupId: (order: Order) => `paid:${order.id}` })
-  async pay(id: string): Promise<Order | undefined> {
-    return this.conclude(id, 'paid');
+  async pay(id: string): Promise<void> {
+    await this.outbox.transaction(async (manager: EntityManager) => {
+      const order = await this.conclude(manager, id, 'paid');
+      if (order) await this.outbox.publish(manager, OrderPaid, order);
+    });
   }
 
-  /** A paid order returns nothing, so nothing is published. */
-  @MqPublish({ exchange: 'shop', routingKey: 'order.expired' })
-  async expire(id: string): Promise<Order | undefined> {
-    return this.conclude(id, 'expired');
-  }
-
-  stateOf(id: string): State | undefined {
-    return this.orders.get(id)?.state;
-  }
-
-  /** A repeat returns the order again, in case its first publish failed. */
-  private conclude(id: string, state: State): Order | undefined {
-    const entry = this.orders.get(id);
-    if (entry?.state !== 'placed' && entry?.state !== state) return undefined;
-    entry.state = state;
+  /** Resolves with the order, unless it has been paid or has expired already. */
+  async conclude(manager: EntityManager, id: string, state: OrderState): Promise<Order | undefined> {
+    const { affected } = await manager.update(OrderRow, { id, state: 'placed' }, { state });
+    if (!affected) return undefined;
     this.log.log(`Order ${id} is ${state}`);
-    return entry.order;
+    const { email, item, quantity } = await manager.findOneByOrFail(OrderRow, { id });
+    return { id, email, item, quantity };
+  }
+
+  stateOf(id: string): Promise<OrderState | undefined> {
+    return this.outbox.transaction(
+      async (manager: EntityManager) => (await manager.findOneBy(OrderRow, { id }))?.state,
+    );
   }
 }

@@ -1,5 +1,5 @@
-import { Module, ValidationPipe } from '@nestjs/common';
-import { APP_PIPE } from '@nestjs/core';
+import { Module } from '@nestjs/common';
+import { MqOutboxModule } from 'nestmq/typeorm';
 import { DeadlinesController } from './deadlines.controller.js';
 import { EmailsController } from './emails.controller.js';
 import { Mailer } from './mailer.js';
@@ -7,9 +7,10 @@ import { OrdersService } from './orders.service.js';
 import { ShippingController } from './shipping.controller.js';
 import { StockController } from './stock.controller.js';
 
-/** Whoever imports it also imports `MqModule`, and so chooses the broker. */
+/** Whoever imports it also imports `MqModule` and `DatabaseModule`, and so chooses the broker and the database. */
 @Module({
+  imports: [MqOutboxModule.forRoot()],
   controllers: [DeadlinesController, EmailsController, ShippingController, StockController],
-  providers: [OrdersService, Mailer, { provide: APP_PIPE, useValue: new ValidationPipe() }],
+  providers: [OrdersService, Mailer],
 })
 export class ShopModule {}

@@ -4,6 +4,8 @@ import type { INestMicroservice } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { MqModule, MqTransport } from 'nestmq/client';
 import { TestBroker } from 'nestmq/testing';
+import { MqOutbox } from 'nestmq/typeorm';
+import { DatabaseModule } from './database.module.js';
 import { Mailer } from './mailer.js';
 import { PAYMENT_WINDOW_MS } from './order.js';
 import { OrdersService } from './orders.service.js';
@@ -19,7 +21,7 @@ let orders: OrdersService;
 beforeEach(async () => {
   broker = await TestBroker.start();
   const module = await Test.createTestingModule({
-    imports: [MqModule.forRoot({ url: broker.url }), ShopModule],
+    imports: [MqModule.forRoot({ url: broker.url }), DatabaseModule.forRoot(':memory:'), ShopModule],
   }).compile();
   app = module.createNestMicroservice({ strategy: module.get(MqTransport), logger: false });
   await app.listen();
@@ -31,10 +33,18 @@ afterEach(async () => {
   await broker.close();
 });
 
+/** A handler may write to the outbox, whose events lead to further handlers. */
+async function settle() {
+  const outbox = app.get(MqOutbox);
+  await broker.idle();
+  await outbox.flush();
+  await broker.idle();
+}
+
 async function pass(durationMs: number) {
-  await broker.idle();
+  await settle();
   await broker.advance(durationMs);
-  await broker.idle();
+  await settle();
 }
 
 test('a paid order is confirmed and shipped, and does not expire', async () => {
@@ -42,8 +52,8 @@ test('a paid order is confirmed and shipped, and does not expire', async () => {
   await orders.pay(id);
   await pass(PAYMENT_WINDOW_MS);
   expect(app.get(Mailer).sent).toEqual(['ada@example.com']);
-  expect([...app.get(ShippingController).shipped]).toEqual([id]);
-  expect(orders.stateOf(id)).toBe('paid');
+  expect(await app.get(ShippingController).shipped()).toEqual([id]);
+  expect(await orders.stateOf(id)).toBe('paid');
 });
 
 test('an order is turned down if there is too little stock, or it is invalid', async () => {
@@ -58,7 +68,7 @@ test('an unpaid order expires and frees its stock, even over a restart of the br
 
   await broker.restart();
   await pass(60_000);
-  expect(orders.stateOf(id)).toBe('expired');
+  expect(await orders.stateOf(id)).toBe('expired');
   expect(app.get(StockController).available('mug')).toBe(10);
 });
 
@@ -73,7 +83,7 @@ test('an email is retried until the mail server takes it', async () => {
 
 test('an email with no address is dead-lettered at once', async () => {
   await orders.place({ ...MUGS, email: 'ada' });
-  await broker.idle();
+  await settle();
   const [letter] = await broker.messages('emails.dlq');
   expect(letter?.headers['x-error']).toBe('ada is not an address');
 });

@@ -1,6 +1,7 @@
 import { Controller } from '@nestjs/common';
 import { Payload, RpcException } from '@nestjs/microservices';
 import { MqConsumer } from 'nestmq/client';
+import { OrderExpired, ReserveStock } from './messages.js';
 import { Order } from './order.js';
 
 const ON_THE_SHELF = 10;
@@ -10,7 +11,7 @@ export class StockController {
   /** By order, so that a message that comes twice changes nothing the second time. */
   private readonly reservations = new Map<string, Order>();
 
-  @MqConsumer('stock.reserve')
+  @MqConsumer('stock.reserve', { message: ReserveStock })
   reserve(@Payload() order: Order): { left: number } {
     const left = this.available(order.item);
     if (!this.reservations.has(order.id) && order.quantity > left) {
@@ -20,7 +21,7 @@ export class StockController {
     return { left: this.available(order.item) };
   }
 
-  @MqConsumer('stock.release', { exchange: 'shop', routingKey: 'order.expired' })
+  @MqConsumer('stock.release', { message: OrderExpired })
   release(@Payload() order: Order): void {
     this.reservations.delete(order.id);
   }

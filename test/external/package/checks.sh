@@ -12,7 +12,7 @@ check_main_job() {
 check_stock_app() {
   npm run --silent build
   check_main_job dist/main.js
-  check_one_copy nestmq nestmq/client nestmq/testing
+  check_one_copy nestmq nestmq/client nestmq/testing nestmq/typeorm
   if grep -q '"test": "vitest' package.json; then npm test; else npm test -- --runInBand; fi
 }
 
@@ -77,7 +77,7 @@ check_jest_in_esm_mode() {
 
 # The package's types have to compile in an app that has none of its optional peers.
 check_declarations() {
-  printf "import '%s';\n" nestmq nestmq/client nestmq/testing >declarations.ts
+  printf "import '%s';\n" nestmq nestmq/client nestmq/testing nestmq/typeorm >declarations.ts
   npx tsc --noEmit --strict --module nodenext --types node declarations.ts
 }
 

@@ -8,6 +8,8 @@ import { Controller, Get, type INestApplication, Injectable, Module, UseGuards, 
 import { NestFactory } from '@nestjs/core';
 import { type AsyncMicroserviceOptions, Ctx, EventPattern, MessagePattern, Payload, RpcException } from '@nestjs/microservices';
 import { InjectMqClient, MqClient, MqConsumer, MqContext, MqDefer, MqHealthIndicator, MqModule, MqPublish, MqPublishError, MqReject, MqRemoteError, MqRetry, type MqSerializer, MqTransport } from 'nestmq/client';
+import { MqManager, MqOutbox } from 'nestmq/typeorm';
+import { DataSource, EntityManager } from 'typeorm';
 import { readFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { lastValueFrom } from 'rxjs';
@@ -20,12 +22,13 @@ declare class Order { id: string; customerId: string; totalCents: number }
 declare class Email { to: string }
 declare class ConfigService { getOrThrow(name: string): string; get<Value>(name: string): Value | undefined }
 declare class Database {
-  transaction(work: (tx: Database) => Promise<void>): Promise<void>;
-  query(sql: string, values: unknown[]): Promise<{ rowCount: number }>;
   insertOrder(order: Omit<Order, 'id'>): Promise<Order>;
 }
 declare const app: import('@nestjs/common').INestApplication;
 declare const mq: import('nestmq/client').MqClient;
+declare const outbox: import('nestmq/typeorm').MqOutbox;
+declare const OrderPlaced: import('nestmq/client').MqContract<Order, Order>;
+declare class Customer { id: string; points: number }
 declare const order: Order;
 declare const url: string;
 declare const mailer: { send(email: Email, options?: { signal: AbortSignal }): Promise<void>; isThrottled(): boolean };

@@ -50,7 +50,7 @@ nest_11_lowest() {
 
 blocked_scripts() {
   stock_app 12
-  npm install "$broker_package" @nestjs/{microservices,terminus}@12 typeorm@0.3 sql.js esbuild jest@30
+  npm install "$broker_package" @nestjs/{microservices,terminus,typeorm}@12 typeorm@0.3 sql.js esbuild jest@30
   check_mending 'is missing, because its install script has not run'
   break_addon node_modules/sqlite3
   check_mending 'cannot load on this machine .*GLIBC_9'
@@ -111,10 +111,11 @@ from_git_with_pnpm() {
 
 client_alone() {
   small_app "$1" "$2" npm "@nestjs/testing@$2" "$(pack "$root/libs/mq-client")"
-  [[ ! -e node_modules/sqlite3 ]]
+  [[ ! -e node_modules/sqlite3 && ! -e node_modules/typeorm ]]
+  echo "export { MqOutboxModule } from 'nestmq-client/typeorm';" >outbox.ts
   sed "s#'nestmq/client'#'nestmq-client'#" "$fixtures/any-broker.ts" >any-broker.ts
   npx tsc
-  check_one_copy nestmq-client
+  check_one_copy nestmq-client nestmq-client/typeorm
   start_broker_with_tls
   timeout 60 node dist/any-broker.js "$url"
   TLS_CA=$work/cert.pem timeout 60 node dist/any-broker.js "amqps://guest:guest@127.0.0.1:$tls_port"

@@ -6,6 +6,7 @@ import assert from 'node:assert/strict';
 import { setTimeout as pause } from 'node:timers/promises';
 import { BrokerService, MqBrokerModule } from 'nestmq';
 import { Inventory, Orders, startOrders } from './orders.js';
+import { passThroughOutbox } from './outbox.js';
 
 const [step, port, managementPort, consoleStatus] = process.argv.slice(2);
 
@@ -18,6 +19,7 @@ async function main() {
     await app.get(Orders).create(7);
     await checkManagement(`http://127.0.0.1:${managementPort}`);
     assert.equal(await keepNote('beside the broker'), 'beside the broker');
+    assert.equal(await passThroughOutbox(`amqp://127.0.0.1:${port}`, 'sent'), 'SENT');
   } else {
     await app.get(BrokerService).resume('inventory');
     while (app.get(Inventory).allocated.length === 0) await pause(10);

@@ -2,6 +2,7 @@
 import { keepNote } from './notes.js';
 import { TestBroker } from 'nestmq/testing';
 import { Inventory, Orders, startOrders } from './orders.js';
+import { passThroughOutbox } from './outbox.js';
 
 test('an app runs on TestBroker, over a restart', async () => {
   // These ports load the parts of the broker that are imported only when used.
@@ -14,6 +15,7 @@ test('an app runs on TestBroker, over a restart', async () => {
   await broker.idle();
   expect(app.get(Inventory).allocated).toEqual([1, 2]);
   expect(await keepNote('beside the broker')).toBe('beside the broker');
+  expect(await passThroughOutbox(broker.url, 'sent')).toBe('SENT');
   await app.close();
   await broker.close();
 }, 60_000);
