@@ -83,6 +83,7 @@ export class LoneQueue {
     const host = {
       tracer: undefined,
       routeThrough: () => [dead],
+      findQueue: () => undefined,
       findTarget: () => dead,
       findStream: () => undefined,
       provideQueue: async () => undefined,

@@ -75,3 +75,15 @@ export class MqOperationError extends Error {
     super(message);
   }
 }
+
+/** A job has no result: it ended otherwise, is unknown to the broker, or had not ended in time and goes on. */
+export class MqJobError extends Error {
+  override readonly name = 'MqJobError';
+
+  constructor(
+    message: string,
+    readonly reason: 'failed' | 'cancelled' | 'unknown' | 'timeout',
+  ) {
+    super(message);
+  }
+}

@@ -11,6 +11,7 @@ export type { MqContract, MqPayload } from './contracts/contract.js';
 export { defineMessage } from './contracts/define-message.js';
 export {
   MqDefer,
+  MqJobError,
   MqOperationError,
   MqPublishError,
   MqReject,
@@ -18,6 +19,16 @@ export {
   MqRequestError,
   MqRetry,
 } from './errors.js';
+export type { MqJobs } from './jobs/enqueue-all.js';
+export type { MqJob } from './jobs/job.js';
+export type {
+  MqChildOutcome,
+  MqEnqueueAllOptions,
+  MqEnqueueOptions,
+  MqJobSpec,
+  MqJobState,
+  MqJobStatus,
+} from './jobs/job-types.js';
 export { MqClient } from './mq-client.js';
 export { MqHealthIndicator } from './mq-health.indicator.js';
 export { MqTransport } from './mq-transport.js';

@@ -1,12 +1,16 @@
 import type { ClientProxy } from '@nestjs/microservices';
 import type { Observable } from 'rxjs';
-import { invalid } from './checks.js';
+import { checkText, invalid, MAX_NAME_BYTES } from './checks.js';
 import type { MqStatus } from './connection/connector.js';
 import { handleOf, type MqConsumerHandle, type MqSubscription } from './consuming/consumer-handle.js';
 import type { MqMessage } from './consuming/mq-context.js';
 import type { MqContract } from './contracts/contract.js';
 import type { HandlerResult, SubscribedContract } from './contracts/handler-types.js';
 import { readByContract } from './contracts/stream.js';
+import { enqueue } from './jobs/enqueue.js';
+import { enqueueAll, type MqJobs } from './jobs/enqueue-all.js';
+import { checkJobId, MqJob } from './jobs/job.js';
+import type { MqEnqueueAllOptions, MqEnqueueOptions, MqJobSpec } from './jobs/job-types.js';
 import { isPending } from './maybe-promise.js';
 import type { MqRuntime } from './mq-runtime.js';
 import { ConsumerRecipient } from './nest/consumer-recipient.js';
@@ -89,6 +93,29 @@ export class MqClient {
   /** Says whether there was such a schedule. A tick that is in the queue stays. */
   unschedule(queue: string, id: string): Promise<boolean> {
     return deleteSchedule(this.runtime, queue, id);
+  }
+
+  /** Publishes a message whose state, progress and result the broker keeps. It resolves and rejects as `publish` does. */
+  enqueue<Result = unknown, Input = unknown>(
+    queue: string | MqContract<Input, unknown, unknown, Result>,
+    payload: NoInfer<Input>,
+    options: MqEnqueueOptions = {},
+  ): Promise<MqJob<Result>> {
+    return enqueue(this.runtime, queue, payload, options);
+  }
+
+  /** Enqueues up to 10,000 jobs, and with `after` one more, which runs when they have all ended. */
+  enqueueAll<Options extends MqEnqueueAllOptions = MqEnqueueAllOptions>(
+    children: readonly MqJobSpec[],
+    options?: Options,
+  ): Promise<MqJobs<Options>> {
+    return enqueueAll(this.runtime, children, options ?? {}) as Promise<MqJobs<Options>>;
+  }
+
+  /** Names a job that was enqueued elsewhere. It asks the broker nothing. */
+  job<Result = unknown>(queue: string, jobId: string | number): MqJob<Result> {
+    const name = checkText('queue', queueNameOf(this.runtime.settings, queue), 1, MAX_NAME_BYTES);
+    return new MqJob(this.runtime.operations, name, checkJobId(jobId));
   }
 
   /** Takes one message, which the caller acks or nacks. Resolves with `undefined` if the queue has none. */

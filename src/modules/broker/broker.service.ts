@@ -1,8 +1,9 @@
 import { Injectable } from '@nestjs/common';
 import { urlOf } from '../../common/endpoint.js';
-import { nackOf, settleDelivery } from './api/broker-client.js';
+import { ackOf, nackOf, reportProgress, settleDelivery } from './api/broker-client.js';
 import { ServiceClients } from './api/service-clients.js';
 import type {
+  AckOptions,
   BindOptions,
   BrowseOptions,
   ConsumeOptions,
@@ -10,6 +11,10 @@ import type {
   DeliveryHandler,
   ExchangeOptions,
   InVhost,
+  ChildPage,
+  JobPage,
+  JobState,
+  JobStatus,
   NackOptions,
   PublishOptions,
   PublishResult,
@@ -30,6 +35,7 @@ import { checkField, integer, oneOf } from './message/field-checks.js';
 import { MIB } from './limits.js';
 import { AccessControl } from './ports/access-control.js';
 import { Lifecycle } from './ports/lifecycle.js';
+import { AWAIT_JOB, CANCEL_JOB, LIST_CHILDREN, LIST_JOBS } from './queues/features/jobs/job-operations.js';
 import {
   DELETE_SCHEDULE,
   GET_SCHEDULE,
@@ -43,7 +49,6 @@ import type { MessageAction, QueueHandle } from './queues/queue-handle.js';
 import type { QueueOperation } from './queues/queue-operation.js';
 import { quote } from './quote.js';
 import { declareSchedule } from './sessions/schedule-calls.js';
-import { ACK } from './sessions/session.js';
 import { callOperation } from './topology/call-operation.js';
 import { setQueuePaused } from './topology/queue-operations.js';
 import { seekQueue } from './topology/seek-queue.js';
@@ -158,8 +163,13 @@ export class BrokerService {
   }
 
   /** Says whether the delivery was still unsettled. A delivery knows its virtual host. */
-  ack(delivery: Delivery): boolean {
-    return settleDelivery(delivery, ACK);
+  ack(delivery: Delivery, options: AckOptions = {}): boolean {
+    return settleDelivery(delivery, ackOf(options));
+  }
+
+  /** Records how far a job has come, and starts its delivery's timeout again. Says whether that was still unsettled. */
+  progress(delivery: Delivery, progress: unknown): boolean {
+    return reportProgress(delivery, progress);
   }
 
   nack(delivery: Delivery, options: NackOptions = {}): boolean {
@@ -226,6 +236,39 @@ export class BrokerService {
 
   resume(queue: string, options: InVhost = {}): Promise<void> {
     return this.within(options, ({ connection }) => setQueuePaused(connection, queue, false));
+  }
+
+  /** With `waitMs`, of up to a minute, it resolves as soon as the job has ended, or else after that time. */
+  async getJob(
+    queue: string,
+    id: string,
+    options: { waitMs?: number } & InVhost = {},
+  ): Promise<JobStatus | undefined> {
+    return (await this.call(queue, options, AWAIT_JOB, { id, timeoutMs: options.waitMs ?? 0 })) ?? undefined;
+  }
+
+  /** Gives a page of a queue's jobs, the oldest first. Its `next` is the `after` of the next page. */
+  listJobs(
+    queue: string,
+    options: { state?: JobState; after?: number; limit?: number } & InVhost = {},
+  ): Promise<JobPage> {
+    const { state, after, limit } = options;
+    return this.call(queue, options, LIST_JOBS, { state, after, limit });
+  }
+
+  /** Gives a page of the outcomes of a job's children. Its `next` is the `from` of the next page. */
+  async listJobChildren(
+    queue: string,
+    id: string,
+    options: { from?: number; limit?: number } & InVhost = {},
+  ): Promise<ChildPage | undefined> {
+    const { from, limit } = options;
+    return (await this.call(queue, options, LIST_CHILDREN, { id, from, limit })) ?? undefined;
+  }
+
+  /** Says whether the job is now cancelled, which one that had completed or failed is not. */
+  async cancelJob(queue: string, id: string, options: InVhost = {}): Promise<boolean> {
+    return (await this.call(queue, options, CANCEL_JOB, { id }))?.state === 'cancelled';
   }
 
   /** Creates or replaces a schedule, each tick of which puts this message into the queue. */

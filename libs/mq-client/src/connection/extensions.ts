@@ -19,8 +19,13 @@ export function supportsLongJobs(channel: Pick<Channel, 'connection'>): boolean 
   return hasCapability(channel, 'nestmq.long-jobs');
 }
 
-export function sendSettle(channel: Channel, { fields }: Message, headers: Record<string, unknown>): void {
-  channel.publish(SETTLE_EXCHANGE, '', NO_BODY, {
+export function sendSettle(
+  channel: Channel,
+  { fields }: Message,
+  headers: Record<string, unknown>,
+  body: Buffer = NO_BODY,
+): void {
+  channel.publish(SETTLE_EXCHANGE, '', body, {
     headers: { 'x-delivery-tag': fields.deliveryTag, ...headers },
   });
 }

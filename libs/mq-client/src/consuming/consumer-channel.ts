@@ -2,6 +2,8 @@ import { setTimeout as pause } from 'node:timers/promises';
 import type { Channel, Message } from 'amqplib';
 import type { Connection } from '../connection/connection.js';
 import { sendSettle, supportsLongJobs, traceRoute } from '../connection/extensions.js';
+import { MqJob } from '../jobs/job.js';
+import { JobReports } from '../jobs/job-reports.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import { type Outgoing, withoutSpentHeaders } from '../publishing/outgoing.js';
 import { DIRECT_REPLY_QUEUE, failureReply } from '../publishing/replies.js';
@@ -31,6 +33,7 @@ export class ConsumerChannel implements DeliverySource {
   readonly stopping: AbortSignal;
   readonly supportsLongJobs: boolean;
   readonly releaseCost: ReleaseCost;
+  readonly jobReports: JobReports;
   open = true;
   /** The deliveries of whose end the broker has not been told. */
   readonly unsettled = new Set<Delivery>();
@@ -51,7 +54,8 @@ export class ConsumerChannel implements DeliverySource {
     this.supportsLongJobs = supportsLongJobs(amqp);
     // NestMQ 0.1 cannot release, and counts a nack as an attempt.
     this.releaseCost = this.supportsLongJobs ? 'nothing' : connection.extended ? 'attempt' : 'redelivery';
-    amqp.on('close', () => this.end());
+    this.jobReports = new JobReports(connection, amqp, (send) => this.write(send));
+    amqp.on('close', () => this.end()).on('return', (notice: Message) => this.followCancel(notice));
   }
 
   accept(message: Message): Delivery {
@@ -61,7 +65,29 @@ export class ConsumerChannel implements DeliverySource {
   }
 
   ack(delivery: Delivery): void {
-    if (this.forget(delivery) && !this.options.noAck) this.write(() => this.amqp.ack(delivery.message));
+    if (!this.forget(delivery) || this.options.noAck) return;
+    const { message, result } = delivery;
+    this.write(() =>
+      result ? sendSettle(this.amqp, message, { 'x-outcome': 'complete' }, result) : this.amqp.ack(message),
+    );
+  }
+
+  reportProgress(delivery: Delivery, progress: unknown): void {
+    const { jobReports, runtime } = this;
+    if (!jobReports.isSupported)
+      throw new Error('context.progress needs NestMQ, and this broker is another, or an older one');
+    const body = jobReports.encode('progress', runtime.classSerializer.apply(progress));
+    if (delivery.jobId !== undefined && !this.options.noAck && this.unsettled.has(delivery))
+      jobReports.progress(delivery.message, body);
+  }
+
+  encodeResult(result: unknown): Buffer | undefined {
+    if (!this.jobReports.isSupported || this.options.noAck) return undefined;
+    return this.jobReports.encode('result', this.runtime.classSerializer.apply(result));
+  }
+
+  job(id: string): MqJob {
+    return new MqJob(this.runtime.operations, this.brokerQueue, id);
   }
 
   touch(delivery: Delivery): void {
@@ -107,6 +133,8 @@ export class ConsumerChannel implements DeliverySource {
       const sending = callStopped ? callStopped.then(send) : send();
       if (sending) void this.track(sending);
     };
+    // A handler that heeds its signal throws, which is no failure.
+    if (delivery.isCancelled) return settle(() => this.ack(delivery));
     if (delivery.settled || this.options.noAck) {
       this.forget(delivery);
       return report('it was already acknowledged');
@@ -166,8 +194,15 @@ export class ConsumerChannel implements DeliverySource {
     for (const delivery of lost) delivery.abort(reason);
   }
 
+  private followCancel({ properties }: Message): void {
+    const tag: unknown = properties.headers?.['x-cancelled-tag'];
+    if (tag !== undefined)
+      [...this.unsettled].find(({ message }) => message.fields.deliveryTag === tag)?.cancel();
+  }
+
   /** Says whether the delivery was unsettled. */
   private forget(delivery: Delivery): boolean {
+    this.jobReports.flush(delivery.message);
     if (this.earlier.size > 0) this.earlier.delete(delivery);
     return this.unsettled.delete(delivery);
   }

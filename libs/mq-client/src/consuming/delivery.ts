@@ -1,5 +1,6 @@
 import type { Message } from 'amqplib';
-import type { Outgoing } from '../publishing/outgoing.js';
+import type { MqJob } from '../jobs/job.js';
+import { JOB_ID_HEADER, type Outgoing } from '../publishing/outgoing.js';
 import type { Failure } from './failure.js';
 
 /** The channel that a delivery came on, which alone can settle it. */
@@ -14,12 +15,18 @@ export interface DeliverySource {
   /** The broker hears of the failure only after `callStopped`, if that is given. */
   fail(delivery: Delivery, failure: Failure, callStopped?: Promise<void>): void;
   touch(delivery: Delivery): void;
+  /** Throws if the broker would not take the value. */
+  reportProgress(delivery: Delivery, progress: unknown): void;
+  /** Gives a job's result as it is sent, and throws if the broker would not take it. */
+  encodeResult(result: unknown): Buffer | undefined;
+  job(id: string): MqJob;
   /** Sends `orElse` if the reply cannot be sent, and resolves with whether the broker confirmed either. */
   reply(compose: () => Outgoing, orElse: () => Outgoing): Promise<boolean>;
 }
 
 /** The handler call that a delivery is part of. */
 export interface RunningCall {
+  readonly deliveries: readonly Delivery[];
   /** Aborts when shutdown or an unsubscribe begins. */
   readonly stopping: AbortSignal;
   /** Starts the call's time again. */
@@ -47,6 +54,10 @@ export class Delivery {
   /** For a handler that answers its caller in a form of its own, and so has to tell it of a timeout. */
   onTimeout: ((failure: Failure) => void) | undefined;
   timedOut = false;
+  /** What its job came to, which is sent in place of a plain ack. */
+  result: Buffer | undefined;
+  /** Its job was cancelled, so the broker takes any settlement as an ack. */
+  isCancelled = false;
   private holds = 0;
   private ackIsWanted = false;
   private controller: AbortController | undefined;
@@ -70,6 +81,11 @@ export class Delivery {
 
   get messageId(): string | undefined {
     return this.message.properties.messageId as string | undefined;
+  }
+
+  get jobId(): string | undefined {
+    const id = this.headers[JOB_ID_HEADER];
+    return typeof id === 'string' || typeof id === 'number' ? String(id) : undefined;
   }
 
   get isRequest(): boolean {
@@ -96,6 +112,25 @@ export class Delivery {
 
   abort(reason: unknown): void {
     (this.controller ??= new AbortController()).abort(reason);
+  }
+
+  /** A running call keeps the delivery until it ends, so that the next message of its order key does not overlap it. */
+  cancel(): void {
+    this.isCancelled = true;
+    if (!this.call) this.ack();
+    // The call of a batch goes on with its other items.
+    else if (this.call.deliveries.length === 1)
+      this.abort(new DOMException('the job was cancelled', 'AbortError'));
+  }
+
+  /** Keeps what the handler returned, if this is a job. A result that cannot be stored fails the job for good. */
+  setResult(result: unknown): void {
+    if (result === undefined || this.settled || this.jobId === undefined) return;
+    try {
+      this.result = this.source.encodeResult(result);
+    } catch (cause) {
+      this.fail({ error: new Error("the job's result cannot be stored", { cause }), invalid: true });
+    }
   }
 
   touch(): void {

@@ -1,5 +1,6 @@
 import type { Message } from 'amqplib';
 import { offsetOf } from '../streams/position.js';
+import type { MqChildOutcome } from '../jobs/job-types.js';
 import type { Delivery } from './delivery.js';
 import { RmqCompatibleContext } from './rmq-compatible-context.js';
 
@@ -43,6 +44,11 @@ export class MqContext extends RmqCompatibleContext {
   /** The same on every attempt. A message from another library may have none. */
   get messageId(): string | undefined {
     return this.#first.messageId;
+  }
+
+  /** Present if the message was sent with `enqueue` or `enqueueAll`. */
+  get jobId(): string | undefined {
+    return this.#first.jobId;
   }
 
   /** 1 at first, 2 on the first retry. */
@@ -92,7 +98,7 @@ export class MqContext extends RmqCompatibleContext {
     return this.#first.message.content;
   }
 
-  /** Aborts when the attempt is over while the call runs: it timed out, lost its channel, or shutdown gave up on it. */
+  /** Aborts when the attempt is over while the call runs: it timed out, was cancelled, lost its channel, or shutdown gave up on it. */
   get signal(): AbortSignal {
     if (this.#deliveries.length === 1) return this.#first.signal;
     return (this.#batchSignal ??= AbortSignal.any(this.#deliveries.map(({ signal }) => signal)));
@@ -111,6 +117,20 @@ export class MqContext extends RmqCompatibleContext {
   /** Starts the attempt's time again, to show that a long job is making progress. */
   touch(): void {
     this.#first.touch();
+  }
+
+  /** Tells whoever asks for the job's status how far it has come, in up to 4 KiB of JSON. It also touches. */
+  progress(progress: unknown): void {
+    this.#first.source.reportProgress(this.#first, progress);
+    this.touch();
+  }
+
+  /** In the `after` job of `enqueueAll`: how each child ended, in their order, read a page at a time. */
+  children<Result = unknown>(): AsyncGenerator<MqChildOutcome<Result>, void> {
+    const { jobId, source } = this.#first;
+    if (jobId === undefined)
+      throw new Error('context.children is for the `after` job of enqueueAll, and this message is no job');
+    return source.job(jobId).children<Result>();
   }
 
   override getMessage(): Message {

@@ -87,6 +87,7 @@ export class QueueWorker {
       'x-consumer-timeout': await this.timeouts.prepare(channel),
       'x-retry-delays': channel.connection.extended ? plan.retry : undefined,
       'x-read-ahead': channel.supportsLongJobs || undefined,
+      'x-notify-cancel': channel.jobReports.isSupported || undefined,
       'x-max-started': channel.supportsLongJobs ? twoRounds(plan) : undefined,
     };
     const receive = (message: ConsumeMessage | null): void =>
@@ -164,7 +165,9 @@ export class QueueWorker {
     this.adjust();
   }
 
-  private startCall({ recipient, deliveries }: Job): void {
+  private startCall({ recipient, deliveries: waiting }: Job): void {
+    const deliveries = waiting.filter(({ isCancelled }) => !isCancelled);
+    if (deliveries.length === 0) return this.work.endCall();
     const handle = (): Promise<void> => recipient.handle(deliveries, this.plan.ack !== 'manual');
     this.lastStartMs = performance.now();
     this.keepChecking();

@@ -58,6 +58,7 @@ export class ConsumerRecipient implements Recipient {
     for (const delivery of deliveries) {
       if (failure) delivery.fail(failure);
       else if (delivery.awaitsReply) this.answer(delivery, result);
+      if (!failure && !this.options.batch) delivery.setResult(result);
       if (acks) delivery.ack();
     }
   }

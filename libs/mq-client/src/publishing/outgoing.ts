@@ -9,11 +9,12 @@ import { messageOf, quote } from '../text.js';
 import type { ClassSerializer } from './class-serializer.js';
 import { setProperties } from './properties.js';
 
+export const JOB_ID_HEADER = 'x-nestmq-job-id';
 const MAX_LABEL_BYTES = 1024;
 const EXTENSION_OPTIONS = ['delayMs', 'deliverAt', 'orderKey', 'dedupId'] as const;
 /** These describe one delivery of a message, so they are dropped when its headers are published again. */
 const SPENT_HEADER =
-  /^x-(deliver-a(fter|t)|dedup-id|attempt|error|deferrals|deferred-since|original-.*|delivery-count|schedule-id|scheduled-at|stream-offset|(.*-)?death(-.*)?)$/;
+  /^x-(deliver-a(fter|t)|dedup-id|nestmq-(job-.*|children|parent-token|position)|attempt|error|deferrals|deferred-since|original-.*|delivery-count|schedule-id|scheduled-at|stream-offset|(.*-)?death(-.*)?)$/;
 
 /** A message that is ready for the wire. */
 export interface Outgoing {

@@ -4,6 +4,7 @@ import { errorMessage } from '../../../common/error-message.js';
 import type { Fetched, Settlement } from '../queues/queue-handle.js';
 import { quote } from '../quote.js';
 import type { Connection } from '../sessions/connection.js';
+import { checkJobReport } from '../sessions/job-headers.js';
 import { Publication } from '../sessions/publication.js';
 import { ACK, type Session } from '../sessions/session.js';
 import { bind, unbind } from '../topology/binding-operations.js';
@@ -13,6 +14,7 @@ import type { Message } from '../message/message.js';
 import { HandlerQueue, type HandlerTurns } from './handler-queue.js';
 import { bindingRequest, newMessage } from './requests.js';
 import type {
+  AckOptions,
   BindOptions,
   ConsumeOptions,
   Delivery,
@@ -308,6 +310,13 @@ export class BrokerClient {
     return true;
   }
 
+  /** @internal */
+  reportProgress(tag: number, progress: string): boolean {
+    if (!this.unsettled.has(tag) || this.connection.state === 'closed') return false;
+    this.session.deliveries.reportProgress(tag, progress);
+    return true;
+  }
+
   /** Nothing would ever end a consumer or an exclusive queue that is made after `close`. */
   private requireOpen(): void {
     if (this.connection.state === 'closed')
@@ -361,6 +370,21 @@ export class BrokerClient {
       return report(error);
     }
   }
+}
+
+/** @internal */
+export function ackOf({ result }: AckOptions): Settlement {
+  return result === undefined ? ACK : { outcome: 'ack', result: jobReportOf('result', result) };
+}
+
+/** @internal */
+export function reportProgress(delivery: SettleableDelivery, progress: unknown): boolean {
+  const origin = delivery[SETTLE];
+  return origin?.client.reportProgress(origin.tag, jobReportOf('progress', progress)) ?? false;
+}
+
+function jobReportOf(kind: 'result' | 'progress', value: unknown): string {
+  return checkJobReport(kind, JSON.stringify(value) ?? '');
 }
 
 /** @internal */

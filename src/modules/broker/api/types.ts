@@ -92,6 +92,11 @@ export interface ConsumeOptions {
   onCancel?: (reason: string) => void;
 }
 
+export interface AckOptions {
+  /** What a job came to. It is stored as JSON, of which it may have 256 KiB. */
+  result?: unknown;
+}
+
 export interface NackOptions {
   /** With `false` the message is dead-lettered or dropped. @default true */
   requeue?: boolean;
@@ -159,3 +164,11 @@ export interface ScheduleInfo extends Readonly<ScheduleTiming> {
   readonly unfinished: boolean;
   readonly skippedTicks: number;
 }
+
+export type {
+  ChildOutcome,
+  ChildPage,
+  JobPage,
+  JobState,
+  JobStatus,
+} from '../queues/features/jobs/job-operations.js';

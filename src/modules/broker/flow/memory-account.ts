@@ -23,6 +23,8 @@ const MAX_READY_BYTES = 64 * MIB;
 const [CONSUMED_SHARE, IDLE_SHARE] = [3 / 8, 1 / 64];
 /** However small the account is, no holder refuses below this, and no consumer waits. */
 const GUARANTEED_BYTES = 32 * MIB;
+/** This holds the index of a million jobs. */
+const GUARANTEED_FEATURE_BYTES = 80 * MIB;
 /** A journal that keeps up with its checkpoints may hold this much. */
 const HEALTHY_JOURNAL_BYTES = 96 * MIB;
 /** A consumer that acks in batches must get a whole batch, so one that holds fewer is the last to wait. */
@@ -94,6 +96,11 @@ export class MemoryAccount implements Record<MemoryHolder, number> {
 
   get outputIsOverdrawn(): boolean {
     return this.output > this.assuredBytes / 4;
+  }
+
+  /** What features remember cannot be paged out, so past this they refuse to remember more. */
+  get hasRoomForFeatures(): boolean {
+    return this.features < Math.max(this.limitBytes / 2, GUARANTEED_FEATURE_BYTES);
   }
 
   get readsWaitForOutput(): boolean {

@@ -1,5 +1,12 @@
 // One line here lets any AMQP client call a `QueueOperation`. Those that only nodes call are left out.
-export { JOB_STATUS } from './features/jobs/job-operations.js';
+export {
+  AWAIT_JOB,
+  CANCEL_JOB,
+  DESCRIBE_PARENT,
+  JOB_STATUS,
+  LIST_CHILDREN,
+  LIST_JOBS,
+} from './features/jobs/job-operations.js';
 export {
   DELETE_SCHEDULE,
   GET_SCHEDULE,

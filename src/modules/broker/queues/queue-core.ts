@@ -12,7 +12,7 @@ import { EntryPager, type PagedEntry } from './entry-pager.js';
 import { Lanes } from './ready/lanes.js';
 import { OrderKeys } from './features/order-keys.js';
 import { TtlHistory } from './features/ttl-history.js';
-import { DAMAGED, type Ending, type MessageWatcher, MessageWatchers } from './message-watcher.js';
+import { DAMAGED, DELETED, type Ending, type MessageWatcher, MessageWatchers } from './message-watcher.js';
 import { MoveThrottle } from './move-throttle.js';
 import type { QueueHost } from './queue-host.js';
 import type { QueueSettings } from './settings/queue-settings.js';
@@ -41,6 +41,8 @@ export class QueueCore implements FifoOwner {
   watchers: MessageWatchers | undefined = undefined;
   /** A consumer group has this, to fetch more messages as its consumers take them. */
   source: { refill(): void } | undefined = undefined;
+  /** The deliveries whose messages have left the queue, and which their consumers have yet to settle. */
+  withdrawnIds: Set<number> | undefined = undefined;
   private lock: LimitFunction | undefined = undefined;
 
   constructor(
@@ -101,7 +103,8 @@ export class QueueCore implements FifoOwner {
 
   /** Removes an entry that has left its lane from the store, and frees its order key. */
   discard(entry: Entry, ending: Ending): void {
-    if (this.watchers) this.removeWatched(entry, entry.message.bodySize, ending, entry.message);
+    if (this.watchers && !this.withdrawnIds?.delete(entry.id))
+      this.removeWatched(entry, entry.message.bodySize, ending, entry.message);
     else entry.series?.remove(entry.id, entry.message.bodySize);
     if (entry.orderKey === undefined) return;
     this.keys?.release(entry.orderKey, entry.id, !entry.series || entry.subscriber?.options.noAck === true);
@@ -111,6 +114,24 @@ export class QueueCore implements FifoOwner {
   discardPaged(paged: PagedEntry, ending: Ending): void {
     this.removeWatched(paged, paged.bodySize, ending, undefined);
     if (paged.orderKey !== undefined) this.keys?.release(paged.orderKey, paged.id);
+  }
+
+  /**
+   * Deletes a message that a consumer holds, and tells that consumer. The delivery stays unsettled, so it keeps its
+   * order key and counts against limits for as long as the consumer may still be working on it.
+   */
+  withdraw(id: number): void {
+    const paged = this.unsettled.takePaged(id);
+    const entry = paged ? undefined : this.unsettled.take(id)!;
+    if (paged) this.discardPaged(paged, DELETED);
+    else if (entry) {
+      this.trace('deleted', entry.message);
+      this.removeWatched(entry, entry.message.bodySize, DELETED, entry.message);
+      entry.series = undefined;
+      this.unsettled.add(entry);
+      (this.withdrawnIds ??= new Set()).add(id);
+    }
+    (paged ?? entry)?.subscriber?.withdrawn?.(id);
   }
 
   lost({ id, orderKey }: PagedEntry): void {

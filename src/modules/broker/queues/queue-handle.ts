@@ -2,6 +2,7 @@ import type { Acceptance } from '../flow/acceptance.js';
 import type { Counters } from '../counters.js';
 import type { Message } from '../message/message.js';
 import type { Deferral } from './features/deferral.js';
+import type { JobRequest } from './features/jobs/job-request.js';
 import type { OperationName } from './queue-operation.js';
 import type { FollowStatus } from './features/follow/follow-status.js';
 import type { QueueSettings } from './settings/queue-settings.js';
@@ -15,6 +16,9 @@ export interface Directives {
   /** This time is on the wall clock. */
   readonly deliverAtMs?: number;
   readonly dedupId?: string;
+  readonly job?: JobRequest;
+  /** It is a dead letter that returns to the queue in which it failed. */
+  readonly isRedrive?: boolean;
   /** The broker is moving a stored message, so it is taken even while writes fail. */
   readonly isMove?: boolean;
   /** A full queue refuses it, whatever its overflow setting, and neither drops nor dead-letters anything. */
@@ -70,6 +74,8 @@ export interface Subscriber {
   setIsolated(isolated: boolean): void;
   /** `sequence` is the queue's own number for the message, where `id` only names this delivery. */
   deliver(id: number, message: Message, redelivered: boolean, sequence?: number): void;
+  /** Hears that the job of a delivery was cancelled. However that is then settled, it counts as an ack. */
+  withdrawn?(id: number): void;
   /** Hears that the queue is gone. */
   cancelled(): void;
 }
@@ -126,6 +132,9 @@ export interface ScheduleFigures {
   readonly skippedTicks: number;
 }
 
+/** How many records of jobs a queue keeps. */
+export type JobCounts = Readonly<Record<'unfinished' | 'completed' | 'failed' | 'cancelled', number>>;
+
 export interface QueueStatus {
   readonly ready: number;
   readonly readyBytes: number;
@@ -141,6 +150,8 @@ export interface QueueStatus {
   /** The age of the message that is next in line, or 0 if there is none. */
   readonly headAgeMs: number;
   readonly counters: Counters;
+  /** Present from the queue's first job on. */
+  readonly jobs?: JobCounts;
   /** Present if it has schedules, or had some since it opened. */
   readonly schedules?: ScheduleFigures;
   /** Present for a stream, whose ready messages are all that it keeps. */
@@ -203,6 +214,8 @@ export interface QueueHandle extends Target {
   /** Resumes deliveries. It must follow `subscribe`, `unsubscribe`, and any run of `settle`. */
   wake(subscriber?: Subscriber): void;
   settle(id: number, settlement: Settlement): void;
+  /** In a cluster, the owner's number for a delivery, or `undefined` once that has gone back to the queue. */
+  ownerIdOf?(id: number): number | undefined;
   /** Takes the next message, which is then unsettled like any delivery. */
   get(): Promise<Fetched | undefined>;
   /** Reads a page of a stream, and counts as no consumer. A queue of another type rejects. */

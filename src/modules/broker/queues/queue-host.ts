@@ -12,6 +12,7 @@ export interface QueueHost {
   /** Gives the queues that a message reaches, which are none if the exchange does not exist. */
   routeThrough(exchange: string, routingKey: string, message: Message): readonly Target[];
   findTarget(queue: string): Target | undefined;
+  findQueue(name: string): Pick<DeclaredQueue, 'definition' | 'handle'> | undefined;
   findStream(name: string): Pick<DeclaredQueue, 'definition' | 'handle'> | undefined;
   /** Declares a plain queue, unless one of that name exists. */
   provideQueue(name: string, durable: boolean): Promise<void>;

@@ -28,6 +28,13 @@ export const SERIES = {
   ttlHistory: 262,
   schedules: 270,
   scheduleTemplates: 271,
+  jobStarts: 275,
+  jobStates: 276,
+  jobPurge: 277,
+  childLinks: 278,
+  childReports: 279,
+  parents: 280,
+  childOutcomes: 281,
   streamMessages: 285,
   streamBoundaries: 286,
   followPosition: 290,
@@ -35,7 +42,14 @@ export const SERIES = {
 
 /** These hold the queue's own records. */
 const RECORD_SERIES: readonly number[] = [
+  SERIES.childLinks,
+  SERIES.childOutcomes,
+  SERIES.childReports,
   SERIES.dedupIds,
+  SERIES.jobPurge,
+  SERIES.jobStarts,
+  SERIES.jobStates,
+  SERIES.parents,
   SERIES.schedules,
   SERIES.scheduleTemplates,
   SERIES.ttlHistory,

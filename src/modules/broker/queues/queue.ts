@@ -19,6 +19,7 @@ import { followedStream } from './features/follow/follow-settings.js';
 import { type Follower, following } from './features/follow/follower.js';
 import { QueueCore } from './queue-core.js';
 import { Inspector } from './features/inspector.js';
+import { jobs } from './features/jobs/jobs-component.js';
 import { messageExpiry } from './features/message-expiry.js';
 import { type ComponentKind, Components, type QueueInternals } from './queue-component.js';
 import { answerOperation, type OperationName } from './queue-operation.js';
@@ -45,6 +46,7 @@ import { Delays } from './features/delays/delays.js';
 
 const COMPONENT_KINDS: readonly ComponentKind[] = Object.values(componentKinds);
 const OPERATIONS = COMPONENT_KINDS.flatMap(({ operations = [] }) => operations);
+const WITHDRAWN: Settlement = { outcome: 'ack' };
 
 /** A queue that lives in this process. It joins its parts to one another, and decides little itself. */
 export class Queue implements QueueHandle {
@@ -107,6 +109,9 @@ export class Queue implements QueueHandle {
     // store's care, which writes the move when it can.
     if (durable && !context.store.writable && directives && !directives.isMove) return this.refuse(message);
     if (directives?.needsRoom && this.behaviours.isFullFor(message)) return false;
+    const verdict = directives?.job && this.components.of(jobs).examine(directives.job);
+    if (verdict === 'repeat') return this.dropRepeat(message);
+    if (verdict === 'refused' && !directives!.isCommitted) return this.refuse(message);
     if (directives?.dedupId !== undefined) return this.admitOnce(message, directives, directives.dedupId);
     const admitted = this.core.watchers
       ? this.admitAtomically(message, directives)
@@ -179,6 +184,7 @@ export class Queue implements QueueHandle {
       overdue: scheduled?.overdue === true || this.delays.all.some(({ overdue }) => overdue),
       headAgeMs: head ? Math.max(context.time.nowMs() - head.enqueuedAtMs, 0) : 0,
       counters,
+      jobs: this.components.find(jobs)?.counts,
       following: follower?.status(),
       ...(scheduled && { schedules: scheduled.figures }),
     };
@@ -272,8 +278,9 @@ export class Queue implements QueueHandle {
     return count;
   }
 
-  private settleNow(id: number, settlement: Settlement): void {
+  private settleNow(id: number, given: Settlement): void {
     const { core } = this;
+    const settlement = core.withdrawnIds?.has(id) ? WITHDRAWN : given;
     const isWatched = core.host.tracer !== undefined || this.behaviours.watchesSettlements;
     if (settlement.outcome === 'ack' && !isWatched && !core.watchers && core.unsettled.discardPacked(id)) {
       core.counters.acked++;
@@ -324,16 +331,18 @@ export class Queue implements QueueHandle {
     const { store } = core.context;
     const ids = this.components.of(deduplication);
     const verdict = ids.examine(dedupId);
-    if (verdict === 'repeat') {
-      core.trace('duplicate', message);
-      // Even a transient repeat waits, since its original may be on its way to the disk.
-      return store.synced();
-    }
+    if (verdict === 'repeat') return this.dropRepeat(message);
     const durable = core.storage.isDurable(message);
     const remember = verdict === 'new' ? (): void => ids.remember(durable) : undefined;
     const admit = (): boolean => this.admit(message, directives, remember);
     if ((!remember && !directives.isCommitted) || !core.atomically(admit)) return this.refuse(message);
     return durable ? store.synced() : true;
+  }
+
+  /** Even a transient repeat waits, since its original may be on its way to the disk. */
+  private dropRepeat(message: Message): Acceptance {
+    this.core.trace('duplicate', message);
+    return this.core.context.store.synced();
   }
 
   private refuse(message: Message): false {

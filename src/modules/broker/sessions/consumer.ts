@@ -26,6 +26,8 @@ export interface ConsumeRequest {
 /** Where a transport takes one consumer's messages. Neither method may call back into the broker. */
 export interface ConsumerSink {
   deliver(deliveryTag: number, message: Message, redelivered: boolean, id: number): void;
+  /** The job of an unsettled delivery was cancelled. Only a consumer with `x-notify-cancel` hears of it. */
+  withdrawn?(deliveryTag: number): void;
   /** Its queue was deleted. */
   cancelled(): void;
 }
@@ -51,6 +53,7 @@ export class Consumer implements Recipient, Subscription {
   private ownPrefetch: number;
   private sink: ConsumerSink | undefined = undefined;
   private orphaned = false;
+  private readonly hearsOfCancels: boolean;
 
   constructor(
     readonly tag: string,
@@ -72,6 +75,7 @@ export class Consumer implements Recipient, Subscription {
     this.maxStarted = checkField(args['x-max-started'], integer(1), subject('x-max-started')) ?? Infinity;
     const readsAhead = checkField(args['x-read-ahead'], flag, subject('x-read-ahead'));
     this.options = { noAck, exclusive, priority, retryDelaysMs, readsAhead, stream };
+    this.hearsOfCancels = checkField(args['x-notify-cancel'], flag, subject('x-notify-cancel')) ?? false;
     this.handle = queue.handle;
     this.noAck = noAck;
     this.ownPrefetch = request.prefetch;
@@ -137,6 +141,11 @@ export class Consumer implements Recipient, Subscription {
       ? deliveries.nextTag()
       : deliveries.track(this.queue, this.handle, id, message, this);
     this.sink!.deliver(tag, message, redelivered, sequence);
+  }
+
+  withdrawn(id: number): void {
+    const tag = this.hearsOfCancels ? this.deliveries.tagOf(this, id) : undefined;
+    if (tag !== undefined) this.sink?.withdrawn?.(tag);
   }
 
   cancelled(): void {

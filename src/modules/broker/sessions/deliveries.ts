@@ -3,6 +3,7 @@ import { Deadline } from '../broker-time.js';
 import type { BrokerContext } from '../context.js';
 import type { Message } from '../message/message.js';
 import type { DeclaredQueue } from '../queues/declared-queue.js';
+import { REPORT_PROGRESS } from '../queues/features/jobs/job-operations.js';
 import type { QueueHandle, Settlement, Subscriber } from '../queues/queue-handle.js';
 import { quote } from '../quote.js';
 import { NO_ROW, SlidingMap } from '../../../common/sliding-map.js';
@@ -178,6 +179,21 @@ export class Deliveries {
     const row = byTag.find(tag);
     if (row === NO_ROW) throw preconditionFailed(`unknown delivery tag ${tag}`);
     byTag.setCell(row, TIMES_OUT_AT_MS, this.context.time.nowMs() + byTag.cell(row, TIMEOUT_MS));
+  }
+
+  /** Passes on what a consumer says of its job, which also counts as a touch. */
+  reportProgress(tag: number, progress: string): void {
+    this.touch(tag);
+    const { queue, id } = this.deliveryAt(this.byTag.find(tag));
+    const messageId = queue.ownerIdOf ? queue.ownerIdOf(id) : id;
+    // It fails only if the delivery has ended with its queue or its link, or is no job.
+    if (messageId !== undefined) queue.call(REPORT_PROGRESS, { messageId, progress }).catch(() => undefined);
+  }
+
+  tagOf(consumer: Recipient, id: number): number | undefined {
+    const { byTag } = this;
+    const row = byTag.rows().find((each) => byTag.cell(each, ID) === id && byTag.valueAt(each) === consumer);
+    return row === undefined ? undefined : byTag.keyAt(row);
   }
 
   /** Undoes `take`. */

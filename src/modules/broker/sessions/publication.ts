@@ -7,10 +7,12 @@ import { amount, checkField, checkHeader, type FieldCheck, identifier } from '..
 import { TEN_YEARS_MS } from '../limits.js';
 import type { Address, Message } from '../message/message.js';
 import { withClientHistory } from '../queues/features/dead-letters/death-history.js';
+import type { JobRequest } from '../queues/features/jobs/job-request.js';
 import type { Acceptance, Directives, PublishHolder, Target } from '../queues/queue-handle.js';
 import { describeResource, quote } from '../quote.js';
 import type { Actor } from '../topology/actor.js';
 import type { PublishOrigin } from '../tracer.js';
+import { readJobRequest } from './job-headers.js';
 
 const NO_DIRECTIVES: Directives = {};
 const DELAY = amount(0, TEN_YEARS_MS);
@@ -69,6 +71,8 @@ export class Publication {
       this.routingKey === other.routingKey &&
       !this.copyKeys &&
       !other.copyKeys &&
+      !own.job &&
+      !others.job &&
       own.delayMs === others.delayMs &&
       own.deliverAtMs === others.deliverAtMs &&
       own.dedupId === others.dedupId
@@ -127,6 +131,21 @@ export class Publication {
     const [cc, bcc] = [checkHeader(message, 'CC', COPY_KEYS), checkHeader(message, 'BCC', COPY_KEYS)];
     if (cc || bcc) this.copyKeys = copyKeysOf(message.headers());
     if (message.brokerHeader('x-death') !== undefined) this.message = withClientHistory(message);
+    const job = readJobRequest(message, this.actor.vhost);
+    if (job) this.makeJob(job);
+  }
+
+  private makeJob(job: JobRequest): void {
+    const { delayMs, deliverAtMs, dedupId } = this.directives;
+    // A queue that dropped either as a repeat would leave the parent waiting for ever.
+    if ((job.parent || job.children) && dedupId !== undefined)
+      throw preconditionFailed("a job that has a parent or children cannot have the header 'x-dedup-id'");
+    if (job.children && (delayMs ?? deliverAtMs) !== undefined)
+      throw preconditionFailed('a job that waits for children cannot have a delay of its own');
+    // A parent waits as a delayed message, which the end of its last child releases.
+    this.directives = { delayMs: job.children?.length ? TEN_YEARS_MS : delayMs, deliverAtMs, dedupId, job };
+    // The record is stored, so the message has to be too.
+    if (!this.message.summary.persistent) this.message = this.message.edited({ deliveryMode: 2 });
   }
 
   private refuseExchange(): never {

@@ -171,6 +171,9 @@ export class Session implements DeliveriesOwner {
   }
 
   settle(tag: number, settlement: Settlement): void {
+    // A cluster commits an ack as its message's number, and a takeover would then lose the result.
+    if (this.transaction && settlement.outcome === 'ack' && settlement.result !== undefined)
+      throw preconditionFailed("a job's result cannot be part of a transaction");
     const taken = this.deliveries.take(tag);
     if (this.transaction) this.transaction.settle(taken, settlement);
     else this.deliveries.settle(taken, settlement);
@@ -262,6 +265,7 @@ export class Session implements DeliveriesOwner {
     const request = readSettleRequest(message);
     if (request.kind === 'settle') this.settle(request.tag, request.settlement);
     else if (request.kind === 'touch') this.deliveries.touch(request.tag);
+    else if (request.kind === 'progress') this.deliveries.reportProgress(request.tag, request.progress);
     else {
       answer?.(message.edited({ headers: describeQueue(this.connection, request.queue, message) }));
       this.paceRouting();

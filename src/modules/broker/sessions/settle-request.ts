@@ -8,11 +8,12 @@ import type { Settlement } from '../queues/queue-handle.js';
 import type { Actor } from '../topology/actor.js';
 import { accessQueue } from '../topology/queue-operations.js';
 import type { VirtualHost } from '../topology/virtual-host.js';
+import { checkJobReport } from './job-headers.js';
 
 const MAX_ERROR_CHARS = 4096;
 const MAX_LISTED_EXCHANGES = 100;
 const TAG = amount(1, Number.MAX_SAFE_INTEGER);
-const OUTCOME = oneOf('retry', 'dead', 'defer', 'release', 'touch');
+const OUTCOME = oneOf('retry', 'dead', 'defer', 'release', 'touch', 'complete', 'progress');
 const DELAY = amount(0, TEN_YEARS_MS);
 const ERROR: FieldCheck<string> = {
   expected: 'a string',
@@ -24,6 +25,7 @@ const RELEASE: Settlement = { outcome: 'abandon', cause: 'closed', unseen: true 
 export type SettleRequest =
   | { readonly kind: 'settle'; readonly tag: number; readonly settlement: Settlement }
   | { readonly kind: 'touch'; readonly tag: number }
+  | { readonly kind: 'progress'; readonly tag: number; readonly progress: string }
   | { readonly kind: 'describe'; readonly queue: string };
 
 export function readSettleRequest(message: Message): SettleRequest {
@@ -35,6 +37,12 @@ export function readSettleRequest(message: Message): SettleRequest {
     throw preconditionFailed("a settle needs the headers 'x-delivery-tag' and 'x-outcome'");
   }
   if (outcome === 'touch') return { kind: 'touch', tag };
+  if (outcome === 'progress')
+    return { kind: 'progress', tag, progress: checkJobReport('progress', message.body().toString()) };
+  if (outcome === 'complete') {
+    const result = message.bodySize === 0 ? undefined : checkJobReport('result', message.body().toString());
+    return { kind: 'settle', tag, settlement: { outcome: 'ack', result } };
+  }
   if (outcome === 'release') return { kind: 'settle', tag, settlement: RELEASE };
   const settlement: Settlement = {
     outcome: outcome === 'dead' ? 'discard' : 'requeue',

@@ -108,6 +108,10 @@ export class VirtualHost implements QueueHost, Destinations {
     return this.pseudoQueues.get(name) ?? this.context.coordinator.findReplyTarget(this.name, name);
   }
 
+  findQueue(name: string): DeclaredQueue | undefined {
+    return this.queues.get(name);
+  }
+
   findTarget(queue: string): Target | undefined {
     return this.queues.get(queue)?.handle;
   }

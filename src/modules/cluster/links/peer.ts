@@ -18,6 +18,7 @@ export class UnreachableError extends BrokerError {
 /** This node's end of a channel to a queue that the peer owns. */
 export interface ChannelReceiver {
   deliver(consumer: number, id: number, message: Message, redelivered: boolean): void;
+  withdrawn(consumer: number, id: number): void;
   ended(): void;
 }
 
@@ -105,6 +106,8 @@ export class Peer implements LinkReceiver<Response> {
         for (let number = response[1]; number <= response[2]; number++)
           this.settlePublish(number, response[3]);
       } else if (response[0] === 'item') this.requests.get(response[1])?.take?.(response[2]);
+      else if (response[0] === 'withdraw')
+        this.channels.get(response[1])?.withdrawn(response[2], response[3]);
       else if (response[0] === 'leave') {
         this.endChannel(response[1]);
         this.link.send(['left', response[1]]);

@@ -89,6 +89,8 @@ export type Response =
   | [type: 'error', request: number, code: BrokerErrorCode, message: string]
   | [type: 'accepted', firstRequest: number, lastRequest: number, accepted: boolean]
   | [type: 'deliver', channel: number, consumer: number, id: number, at: number, redelivered: boolean]
+  /** The job of a delivery was cancelled. */
+  | [type: 'withdraw', channel: number, consumer: number, id: number]
   /** The queue is closing on this node. The answer is `left`. */
   | [type: 'leave', channel: number];
 

@@ -340,6 +340,11 @@ export class ClusterQueue implements QueueHandle {
         if (stream) stream.from = { offset: sequence };
         subscriber.deliver(options.noAck ? 0 : this.deliveryIdFor(id), message, redelivered, sequence);
       },
+      withdrawn: (id) => {
+        const { ownerIds } = this;
+        for (const row of ownerIds.rows())
+          if (ownerIds.valueAt(row) === id) subscriber.withdrawn?.(ownerIds.keyAt(row));
+      },
       // The queue closed on one owner, and goes on elsewhere.
       cancelled: () => undefined,
     };

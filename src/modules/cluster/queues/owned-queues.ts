@@ -201,6 +201,7 @@ export class OwnedQueues {
         return target && marked(target);
       },
       findStream: (name) => host.findStream(name),
+      findQueue: (name) => host.findQueue(name),
       provideQueue: (name, durable) => host.provideQueue(name, durable),
       retireQueue: (_name, _id, cause) => void this.retirements.retire(queue, cause),
     };

@@ -30,6 +30,7 @@ class RemoteConsumer implements Subscriber {
   constructor(
     readonly options: ConsumerOptions,
     private readonly send: Subscriber['deliver'],
+    readonly withdrawn: (id: number) => void,
   ) {}
 
   ready(): boolean {
@@ -167,10 +168,14 @@ export class QueueChannel implements QueueUser {
   }
 
   private async subscribe(number: number, options: ConsumerOptions): Promise<void> {
-    const consumer: RemoteConsumer = new RemoteConsumer(options, (id, message, redelivered) => {
-      this.unsettled.set(id, consumer);
-      this.link.send(['deliver', this.number, number, id, this.link.pack(message), redelivered]);
-    });
+    const consumer: RemoteConsumer = new RemoteConsumer(
+      options,
+      (id, message, redelivered) => {
+        this.unsettled.set(id, consumer);
+        this.link.send(['deliver', this.number, number, id, this.link.pack(message), redelivered]);
+      },
+      (id) => this.link.send(['withdraw', this.number, number, id]),
+    );
     this.consumers.set(number, consumer);
     await this.queue.subscribe(consumer).catch((error: unknown) => {
       this.consumers.delete(number);

@@ -14,6 +14,7 @@ import type {
   Settlement,
   Subscriber,
 } from '../../broker/queues/queue-handle.js';
+import { JOB_ID_HEADER } from '../../broker/queues/features/jobs/job-request.js';
 import type { OperationName } from '../../broker/queues/queue-operation.js';
 import type { StreamMessage, StreamPage, StreamRead } from '../../broker/queues/stream/stream-read.js';
 import type { Peer, ChannelReceiver } from '../links/peer.js';
@@ -25,7 +26,7 @@ import type { QueueEndpoint } from './queue-endpoint.js';
 interface Inbox {
   readonly number: number;
   readonly subscriber: Subscriber;
-  readonly waiting: Denque<{ id: number; message: Message; redelivered: boolean }>;
+  readonly waiting: Denque<{ id: number; message: Message; redelivered: boolean; isWithdrawn?: boolean }>;
   /** How much the consumer has taken since the last credit was sent. */
   takenCount: number;
   takenBytes: number;
@@ -44,6 +45,9 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
   };
   private readonly channel: number;
   private readonly inboxes = new Map<Subscriber | number, Inbox>();
+
+  /** Who holds each delivery that is a job. A consumer that was cancelled may still be working on one. */
+  private readonly holders = new Map<number, Subscriber>();
 
   private constructor(
     private readonly peer: Peer,
@@ -111,6 +115,7 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
   }
 
   settle(id: number, settlement: Settlement): void {
+    if (this.holders.size > 0) this.holders.delete(id);
     const isPlainAck = settlement.outcome === 'ack' && settlement.result === undefined;
     this.peer.link.send(isPlainAck ? ['settle', this.channel, id] : ['settle', this.channel, id, settlement]);
   }
@@ -172,6 +177,13 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
     this.drain(inbox);
   }
 
+  withdrawn(consumer: number, id: number): void {
+    const inbox = this.inboxes.get(consumer);
+    const waiting = inbox?.waiting.toArray().find((each) => each.id === id);
+    if (waiting) waiting.isWithdrawn = true;
+    else this.holders.get(id)?.withdrawn?.(id);
+  }
+
   ended(): void {
     this.inboxes.clear();
     this.onEnd(this);
@@ -185,11 +197,13 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
     // No other consumer of a stream waits for these messages, and it would not deliver them again.
     if (isCut && !subscriber.options.stream) this.returnSurplus(inbox, prefetch);
     while (inbox.pendingCuts === 0 && waiting.length > 0 && subscriber.ready()) {
-      const { id, message, redelivered } = waiting.shift()!;
+      const { id, message, redelivered, isWithdrawn } = waiting.shift()!;
       inbox.takenCount++;
       inbox.takenBytes += weightOf(message);
-      subscriber.deliver(id, message, redelivered);
-      if (subscriber.options.noAck) this.peer.link.send(['settle', this.channel, id]);
+      if (!isWithdrawn && !subscriber.options.noAck && message.brokerHeader(JOB_ID_HEADER) !== undefined)
+        this.holders.set(id, subscriber);
+      if (!isWithdrawn) subscriber.deliver(id, message, redelivered);
+      if (isWithdrawn || subscriber.options.noAck) this.peer.link.send(['settle', this.channel, id]);
     }
     if (inbox.takenBytes >= WINDOW_BYTES / 4 || prefetch !== inbox.prefetch) this.sendCredit(inbox, prefetch);
   }

@@ -19,6 +19,7 @@ import { ClusterController } from '../controllers/cluster.controller.js';
 import { DefinitionsController } from '../controllers/definitions.controller.js';
 import { ExchangesController } from '../controllers/exchanges.controller.js';
 import { HealthController } from '../controllers/health.controller.js';
+import { JobsController } from '../controllers/jobs.controller.js';
 import { LoginController } from '../controllers/login.controller.js';
 import { MessagesController } from '../controllers/messages.controller.js';
 import { OverviewController } from '../controllers/overview.controller.js';
@@ -70,6 +71,7 @@ const BORROWED = [
     ExchangesController,
     QueuesController,
     MessagesController,
+    JobsController,
     SchedulesController,
     BindingsController,
     VhostsController,

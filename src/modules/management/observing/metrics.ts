@@ -39,6 +39,10 @@ const QUEUE_METRICS: ReadonlyArray<
   ],
   ['consumers', 'Consumers.', ({ consumers }) => consumers],
   ['paused', '1 while it is paused.', ({ paused }) => Number(paused)],
+  ['jobs_unfinished', 'Jobs that wait or run.', ({ jobs }) => jobs?.unfinished],
+  ['jobs_completed', 'Completed jobs whose records are kept.', ({ jobs }) => jobs?.completed],
+  ['jobs_failed', 'Failed jobs whose records are kept.', ({ jobs }) => jobs?.failed],
+  ['jobs_cancelled', 'Cancelled jobs whose records are kept.', ({ jobs }) => jobs?.cancelled],
   ['schedules', 'Schedules.', ({ schedules }) => schedules?.count],
   ['ticks_total', 'Ticks of schedules that entered the queue.', ({ schedules }) => schedules?.ticks],
   [

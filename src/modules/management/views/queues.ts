@@ -83,6 +83,7 @@ export class QueueViews {
       message_bytes_ready: status.readyBytes,
       head_message_age_ms: Math.round(status.headAgeMs),
       message_stats: statsView(now, rates),
+      ...(status.jobs && { jobs: status.jobs }),
       ...(status.schedules && { schedules: status.schedules.count }),
       attention,
     });

@@ -25,6 +25,7 @@ const CAPABILITIES = [
   'per_consumer_qos',
   'direct_reply_to',
   'nestmq.extensions',
+  'nestmq.jobs',
   'nestmq.long-jobs',
   'nestmq.operations',
   'nestmq.consumer-groups',

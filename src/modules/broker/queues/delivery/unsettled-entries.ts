@@ -63,6 +63,10 @@ export class UnsettledEntries implements PageSource {
     return this.byId.find(id) !== NO_ROW;
   }
 
+  ids(): number[] {
+    return this.byId.rows().map((row) => this.byId.keyAt(row));
+  }
+
   /** As `add`, but it may page the entry out. */
   addDelivered(entry: Entry): void {
     if (!this.shouldPageOut(entry)) return this.add(entry);

@@ -20,7 +20,7 @@ export const MAX_BROWSED_BYTES = 32 * MIB;
 export const MAX_SCANNED_PER_BROWSE = 200_000;
 /** An action stops for the turn once it has taken this long. */
 const SLICE_MS = 10;
-const REDRIVE: Directives = { isMove: true, needsRoom: true };
+const REDRIVE: Directives = { isMove: true, isRedrive: true, needsRoom: true };
 
 const STATES_BY_ACTION: Readonly<Record<MessageAction, readonly MessageState[]>> = {
   ack: ['ready', 'delayed', 'retrying'],
@@ -41,6 +41,7 @@ type InspectorView = Pick<
   | 'keys'
   | 'watchers'
   | 'unsettled'
+  | 'withdrawnIds'
   | 'throttle'
   | 'atomically'
   | 'exclusively'

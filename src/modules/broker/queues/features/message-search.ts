@@ -27,7 +27,10 @@ export interface Page {
   readonly throughId: number;
 }
 
-export type SearchView = Pick<QueueCore, 'closed' | 'lanes' | 'keys' | 'unsettled' | 'storage'>;
+export type SearchView = Pick<
+  QueueCore,
+  'closed' | 'lanes' | 'keys' | 'unsettled' | 'withdrawnIds' | 'storage'
+>;
 
 /** Walks the messages of one state in the order of their ids, a page at a time, and picks those that are selected. */
 export class MessageSearch {
@@ -82,6 +85,7 @@ export class MessageSearch {
         stored.id <= throughId &&
         (wanted?.has(stored.id) ?? true) &&
         (this.state !== 'ready' || !queue.unsettled.has(stored.id)) &&
+        !queue.withdrawnIds?.has(stored.id) &&
         isSelected(stored.message, this.selector),
     );
     found.sort((left, right) => left.stored.id - right.stored.id);

@@ -1,5 +1,6 @@
 import { TEN_YEARS_MS } from '../../limits.js';
 import { amount, type FieldCheck, flag, integer, oneOf, text } from '../../message/field-checks.js';
+import { JOB_RETENTION } from '../features/jobs/job-settings.js';
 import { type DelayedRetry, RETRY_DELAYS } from './queue-settings.js';
 import type { Setting } from './setting.js';
 
@@ -82,6 +83,7 @@ export const COMMON_SETTINGS: readonly Setting[] = [
   CONSUMER_TIMEOUT,
   RETRY_DELAY_LIST,
   DEDUP_WINDOW,
+  JOB_RETENTION,
   DELAYED_RETRY_TYPE,
   DELAYED_RETRY_MIN,
   DELAYED_RETRY_MAX,

@@ -1,6 +1,7 @@
 import { ByteWriter } from '../../../../codec/byte-writer.js';
-import type { Message } from '../../../broker/message/message.js';
+import { Message } from '../../../broker/message/message.js';
 import type { ConsumerSink } from '../../../broker/sessions/consumer.js';
+import { SETTLE_EXCHANGE } from '../../../broker/topology/virtual-host.js';
 import { AmqpError } from '../amqp-error.js';
 import type { ChannelState, Handlers } from '../channel-state.js';
 import { queueName } from './names.js';
@@ -17,6 +18,17 @@ class ChannelSink implements ConsumerSink {
 
   deliver(deliveryTag: number, message: Message, redelivered: boolean): void {
     this.channel.writer.deliver(this.channel.number, this.encodedTag, deliveryTag, redelivered, message);
+  }
+
+  /** AMQP has no method for this. A return is the one that every client library hands to its app. */
+  withdrawn(deliveryTag: number): void {
+    const address = { exchange: SETTLE_EXCHANGE, routingKey: this.consumerTag };
+    const notice = Message.of(address, { headers: { 'x-cancelled-tag': deliveryTag } }, Buffer.alloc(0));
+    this.channel.sendContent(
+      'basic.return',
+      { replyCode: 200, replyText: 'JOB_CANCELLED', ...address },
+      notice,
+    );
   }
 
   cancelled(): void {

@@ -1,0 +1,52 @@
+import { MqPublishError } from '../errors.js';
+import { isPending, type MaybePromise } from '../maybe-promise.js';
+import type { MqRuntime } from '../mq-runtime.js';
+import { PUBLISH_OPTIONS } from '../option-tables.js';
+import type { MqTarget } from '../options.js';
+import { JOB_ID_HEADER, type Outgoing } from '../publishing/outgoing.js';
+import { preparePublish } from '../publishing/prepare.js';
+import { send } from '../publishing/send.js';
+import { messageOf } from '../text.js';
+import type { OptionTable } from '../unknown-options.js';
+import { checkJobId, MqJob } from './job.js';
+import type { MqEnqueueOptions } from './job-types.js';
+
+const { allowUnrouted: _, ...MESSAGE_NAMES } = PUBLISH_OPTIONS.names;
+export const JOB_OPTIONS: OptionTable = { ...PUBLISH_OPTIONS, names: MESSAGE_NAMES };
+const ENQUEUE_OPTIONS: OptionTable = { ...PUBLISH_OPTIONS, names: { ...MESSAGE_NAMES, jobId: true } };
+
+export async function enqueue<Result>(
+  runtime: MqRuntime,
+  target: MqTarget,
+  payload: unknown,
+  options: MqEnqueueOptions,
+): Promise<MqJob<Result>> {
+  const prepared = preparePublish(runtime, 'MqClient.enqueue', target, payload, options, ENQUEUE_OPTIONS);
+  const asOwnJob = (message: Outgoing): Outgoing =>
+    asJob(message, 'enqueue', options.jobId ?? message.properties.messageId!);
+  const job: MaybePromise<Outgoing> = isPending(prepared) ? prepared.then(asOwnJob) : asOwnJob(prepared);
+  await send(runtime, job);
+  return jobOf(runtime, await job);
+}
+
+/** `feature` is the name by which a broker without jobs is refused. */
+export function asJob(message: Outgoing, feature: string, id: string | number): Outgoing {
+  const { exchange, routingKey, body, properties } = message;
+  try {
+    if (exchange) throw new Error('a job goes to one queue, and not to an exchange');
+    properties.headers[JOB_ID_HEADER] = checkJobId(id);
+  } catch (cause) {
+    throw new MqPublishError(`Cannot enqueue: ${messageOf(cause)}`, 'not-sent', properties.messageId!, {
+      cause,
+    });
+  }
+  properties.mandatory = true;
+  return { exchange, routingKey, body, properties, extension: feature };
+}
+
+export function jobOf<Result>(
+  { operations }: MqRuntime,
+  { routingKey, properties }: Outgoing,
+): MqJob<Result> {
+  return new MqJob(operations, routingKey, properties.headers[JOB_ID_HEADER] as string);
+}

@@ -1,0 +1,141 @@
+const CHUNK_SHIFT = 8;
+const CHUNK_ROWS = 1 << CHUNK_SHIFT;
+const ROW_MASK = CHUNK_ROWS - 1;
+
+export const NO_ROW = -1;
+
+/**
+ * Rows of numbers outside the heap. It grows and shrinks a small chunk at a time, so it never copies itself. A
+ * row is `width` doubles, which can also be addressed as twice as many 32-bit integers.
+ */
+export class RowTable {
+  size = 0;
+  private readonly doubles: Float64Array[] = [];
+  private readonly integers: Int32Array[] = [];
+
+  constructor(
+    private readonly width: number,
+    /** Hears of each change in the memory that it holds. */
+    private readonly charge: (bytes: number) => void,
+  ) {}
+
+  /** Adds a row, whose cells hold anything. */
+  push(): number {
+    if (this.size === this.doubles.length * CHUNK_ROWS) {
+      const chunk = new Float64Array(CHUNK_ROWS * this.width);
+      this.doubles.push(chunk);
+      this.integers.push(new Int32Array(chunk.buffer));
+      this.charge(chunk.byteLength);
+    }
+    return this.size++;
+  }
+
+  /** Removes the last row. A spare chunk is kept, so that a size on the edge does not allocate again and again. */
+  pop(): void {
+    this.size--;
+    this.keepChunks(this.size === 0 ? 0 : (this.size >> CHUNK_SHIFT) + 2);
+  }
+
+  clear(): void {
+    this.size = 0;
+    this.keepChunks(0);
+  }
+
+  double(row: number, column: number): number {
+    return this.doubles[row >> CHUNK_SHIFT]![(row & ROW_MASK) * this.width + column]!;
+  }
+
+  setDouble(row: number, column: number, value: number): void {
+    this.doubles[row >> CHUNK_SHIFT]![(row & ROW_MASK) * this.width + column] = value;
+  }
+
+  integer(row: number, column: number): number {
+    return this.integers[row >> CHUNK_SHIFT]![(row & ROW_MASK) * 2 * this.width + column]!;
+  }
+
+  setInteger(row: number, column: number, value: number): void {
+    this.integers[row >> CHUNK_SHIFT]![(row & ROW_MASK) * 2 * this.width + column] = value;
+  }
+
+  private keepChunks(count: number): void {
+    while (this.doubles.length > count) {
+      this.integers.pop();
+      this.charge(-this.doubles.pop()!.byteLength);
+    }
+  }
+}
+
+/**
+ * Finds a table's rows by a hash, and lives in two of its integer columns. It has one bucket for each row, and
+ * splits or merges one as the table changes size (linear hashing), so it never stops to rehash.
+ */
+export class RowChains {
+  private bucketCount = 0;
+  private mask = 0;
+
+  constructor(
+    private readonly table: RowTable,
+    /** The first row of the bucket that has this row's number. It belongs to the place, and not to the row. */
+    private readonly headColumn: number,
+    private readonly nextColumn: number,
+    private readonly hashOf: (row: number) => number,
+  ) {}
+
+  first(hash: number): number {
+    return this.table.size === 0 ? NO_ROW : this.table.integer(this.bucketOf(hash), this.headColumn);
+  }
+
+  next(row: number): number {
+    return this.table.integer(row, this.nextColumn);
+  }
+
+  link(row: number): void {
+    const { table, headColumn } = this;
+    const bucket = this.bucketOf(this.hashOf(row));
+    table.setInteger(row, this.nextColumn, table.integer(bucket, headColumn));
+    table.setInteger(bucket, headColumn, row);
+  }
+
+  unlink(row: number): void {
+    const { table, nextColumn } = this;
+    let before = this.bucketOf(this.hashOf(row));
+    let column = this.headColumn;
+    for (let each; (each = table.integer(before, column)) !== row; column = nextColumn) before = each;
+    table.setInteger(before, column, table.integer(row, nextColumn));
+  }
+
+  /** To be called after the table has got a row. */
+  grow(): void {
+    const bucket = this.table.size - 1;
+    this.table.setInteger(bucket, this.headColumn, NO_ROW);
+    this.resize(bucket + 1);
+    if (bucket > 0) this.spread(bucket & (this.mask >> 1));
+  }
+
+  /** To be called before the table loses its last row, which must not be linked. */
+  shrink(): void {
+    this.resize(this.table.size - 1);
+    this.spread(this.bucketCount);
+  }
+
+  private resize(bucketCount: number): void {
+    this.bucketCount = bucketCount;
+    this.mask = bucketCount <= 1 ? 0 : -1 >>> Math.clz32(bucketCount - 1);
+  }
+
+  private bucketOf(hash: number): number {
+    const bucket = hash & this.mask;
+    return bucket < this.bucketCount ? bucket : bucket & (this.mask >> 1);
+  }
+
+  /** Puts the rows of one bucket where they now belong. */
+  private spread(bucket: number): void {
+    let row = this.table.integer(bucket, this.headColumn);
+    this.table.setInteger(bucket, this.headColumn, NO_ROW);
+    while (row !== NO_ROW) {
+      const next = this.next(row);
+      this.link(row);
+      row = next;
+    }
+  }
+}

@@ -1,0 +1,128 @@
+import { Message } from '../../../message/message.js';
+import type { StoredMessage } from '../../../ports/message-store.js';
+import type { EndState, JobState } from './job-operations.js';
+
+// A job has a start record, which never changes, and from its first change on one state record, which each
+// change replaces. So it can be ended by its message's number alone. docs/storage-format.md has the layouts.
+
+/** A state's position here is its stored code. Whether a job is `active` is known only while its consumer lives. */
+export const STORED_STATES = ['ready', 'delayed', 'retrying', 'completed', 'failed', 'cancelled'] as const;
+export type StoredState = Exclude<JobState, 'active'>;
+
+/** A record is stored as a message's body, after these bytes for no address and no properties. */
+const HEAD = 4;
+const START = { state: 0, parentTag: 1, id: 5 };
+const STATE = { state: 0, run: 1, messageId: 9, startedAtMs: 17, details: 25 };
+/** Records that fit are encoded here, since the store copies what it needs at once. */
+const scratch = Buffer.alloc(1024);
+const scratchView = new DataView(scratch.buffer, scratch.byteOffset);
+
+export interface JobStart {
+  readonly id: string;
+  readonly state: StoredState;
+  readonly parentTag: number;
+}
+
+export interface JobChange {
+  readonly state: StoredState;
+  readonly run: number;
+  /** It is 0 once the job has ended. */
+  readonly messageId: number;
+  readonly attempt: number;
+  readonly startedAtMs: number;
+}
+
+export interface JobDetails {
+  readonly progress?: unknown;
+  readonly result?: unknown;
+  readonly error?: string;
+}
+
+export function isEnd(state: JobState): state is EndState {
+  return state === 'completed' || state === 'failed' || state === 'cancelled';
+}
+
+/** `dueAtMs` is on the wall clock. The record is valid until the next is made. */
+export function startRecord(run: number, start: JobStart, atMs: number, dueAtMs: number): StoredMessage {
+  scratch[HEAD + START.state] = STORED_STATES.indexOf(start.state);
+  scratchView.setInt32(HEAD + START.parentTag, start.parentTag, true);
+  return recordIn(scratch, START.id + scratch.write(start.id, HEAD + START.id), run, atMs, dueAtMs, 0);
+}
+
+export function readStart(record: StoredMessage): JobStart {
+  const body = bodyOf(record);
+  return {
+    id: body.toString('utf8', START.id),
+    state: STORED_STATES[body[START.state]!]!,
+    parentTag: body.readInt32LE(START.parentTag),
+  };
+}
+
+/** `details` is the JSON of `JobDetails`, or empty. The record is valid until the next is made. */
+export function stateRecord(
+  id: number,
+  change: JobChange,
+  details: string,
+  atMs: number,
+  dueAtMs: number,
+): StoredMessage {
+  const size = STATE.details + (details === '' ? 0 : Buffer.byteLength(details));
+  const bytes = HEAD + size <= scratch.length ? scratch : Buffer.alloc(HEAD + size);
+  const view = bytes === scratch ? scratchView : new DataView(bytes.buffer, bytes.byteOffset);
+  bytes[HEAD + STATE.state] = STORED_STATES.indexOf(change.state);
+  view.setFloat64(HEAD + STATE.run, change.run, true);
+  view.setFloat64(HEAD + STATE.messageId, change.messageId, true);
+  view.setFloat64(HEAD + STATE.startedAtMs, change.startedAtMs, true);
+  if (details !== '') bytes.write(details, HEAD + STATE.details);
+  return recordIn(bytes, size, id, atMs, dueAtMs, change.attempt);
+}
+
+export function readChange(record: StoredMessage): JobChange {
+  const body = bodyOf(record);
+  return {
+    state: STORED_STATES[body[STATE.state]!]!,
+    run: body.readDoubleLE(STATE.run),
+    messageId: body.readDoubleLE(STATE.messageId),
+    attempt: record.failedAttempts,
+    startedAtMs: body.readDoubleLE(STATE.startedAtMs),
+  };
+}
+
+export function readDetails(record: StoredMessage): JobDetails {
+  return JSON.parse(bodyOf(record).toString('utf8', STATE.details) || '{}') as JobDetails;
+}
+
+/** `progress` and `result` are JSON already. */
+export function detailsText(
+  progress: string | undefined,
+  result: string | undefined,
+  error: string | undefined,
+): string {
+  let fields = progress === undefined ? '' : `,"progress":${progress}`;
+  if (result !== undefined) fields += `,"result":${result}`;
+  if (error !== undefined) fields += `,"error":${JSON.stringify(error)}`;
+  return fields && `{${fields.slice(1)}}`;
+}
+
+/** Makes one of the rarer records, whose body is these pieces. */
+export function recordOf(id: number, atMs: number, ...body: Uint8Array[]): StoredMessage {
+  const bytes = Buffer.concat([Buffer.alloc(HEAD), ...body]);
+  return recordIn(bytes, bytes.length - HEAD, id, atMs, 0, 0);
+}
+
+export function bodyOf({ message }: StoredMessage): Buffer {
+  const pieces = message.bodyPieces();
+  return pieces.length === 1 ? pieces[0]! : message.body();
+}
+
+function recordIn(
+  bytes: Buffer,
+  size: number,
+  id: number,
+  enqueuedAtMs: number,
+  dueAtMs: number,
+  failedAttempts: number,
+): StoredMessage {
+  const message = new Message(bytes, 0, 2, 2, HEAD, HEAD, size, undefined);
+  return { id, message, enqueuedAtMs, dueAtMs, deliveryCount: 0, failedAttempts };
+}
