@@ -11,6 +11,7 @@ import { Repository } from '../../src/modules/storage/messages/repository.js';
 import type { StoreLimits } from '../../src/modules/storage/messages/store-context.js';
 import { CheckedStore } from './checked-store.js';
 import { Clients, type Scene } from './clients.js';
+import { GroupClients, GroupLedger } from './groups.js';
 import { History, keyOf, rowOf, type Rows } from './history.js';
 import { FAMILIES, type Family, Ledger } from './ledger.js';
 import { MemoryTopologyStore } from './memory-topology-store.js';
@@ -22,7 +23,7 @@ import { fileError, sizeOf, Volume } from './volume.js';
 
 const LIVES_PER_SEED = 25;
 const EXPECTED_LOGS =
-  /torn write|unfinished write|is rebuilt|ENOSPC|EIO|written again|journal cannot be written/;
+  /torn write|unfinished write|is rebuilt|ENOSPC|EIO|written again|journal cannot be written|which retention dropped first/;
 
 const AMBUSHES = [
   /^rename/,
@@ -40,13 +41,15 @@ export const newTally = () => ({
   fullDisks: 0,
   failedSyncs: 0,
   publishes: 0,
+  seeks: 0,
+  missed: 0,
   simulatedMs: 0,
 });
 type Tally = ReturnType<typeof newTally>;
 
 /** Runs one seed, and adds what happened to `tally`. */
 export async function simulate(seed: number, tally = newTally()) {
-  const simulation = new Simulation(new Random(seed), tally);
+  const simulation = new Simulation(seed, new Random(seed), tally);
   let life = 1;
   try {
     for (; life <= LIVES_PER_SEED; life++) await simulation.live(life === LIVES_PER_SEED);
@@ -79,10 +82,12 @@ class Simulation {
   private readonly limits: StoreLimits;
   private readonly ackShare: number;
   private readonly schedules: ScheduleLedger | undefined;
+  private readonly groups: GroupLedger | undefined;
   private failure: unknown;
   private wasKilled = false;
 
   constructor(
+    seed: number,
     private readonly random: Random,
     private readonly tally: Tally,
   ) {
@@ -91,6 +96,7 @@ class Simulation {
     this.families = [...new Set([random.pick(FAMILIES), ...FAMILIES.filter(() => random.chance(share))])];
     this.ackShare = random.pick([0.3, 0.6, 0.9]);
     this.schedules = random.chance(0.3) ? new ScheduleLedger(random) : undefined;
+    this.groups = seed % 3 === 0 ? new GroupLedger(seed % 9 === 0 ? undefined : 1100, tally) : undefined;
     this.limits = {
       journalBytes: random.pick([300, 1000, 3000]),
       runMessages: 4,
@@ -168,11 +174,14 @@ class Simulation {
       const clients = new Clients(broker, scene);
       const schedules = this.schedules && new ScheduleClients(broker, this.schedules, scene);
       await schedules?.start();
+      const groups = this.groups && new GroupClients(broker, scene, this.groups, history);
+      await groups?.start();
       for (const family of families) await clients.declare(family);
       const steps = isLast ? 50 : random.pick([0, 10, 1000, 1000, 1000, 1000]);
       for (let step = 0; step < steps && !broker.failure; step++) {
         this.act(clients, publishing).catch(fail);
         schedules?.act().catch(fail);
+        groups?.act().catch(fail);
         for (const { handle } of broker.topology.vhost('/').queues.values()) handle.checkInvariants?.();
         if (random.chance(0.5))
           await clock.sleep(random.chance(0.015) ? random.below(2500) : random.below(4));
@@ -190,6 +199,7 @@ class Simulation {
         return [...history.current.values()].filter(({ queueId }) => queueId === id).length;
       };
       if (isLast && !broker.failure) await schedules?.finish(() => rowsIn(SCHEDULED_QUEUE));
+      if (isLast && !broker.failure) await groups?.drain();
       if (broker.failure) assert.equal(await files.synced(), false, 'it confirms after a failed sync');
       else if (isLast) await this.drain(clients);
       if (isLast && !broker.failure) assertHoldsNoMessages(broker);
@@ -289,6 +299,7 @@ class Simulation {
           for (const stored of page) {
             const row = rowOf(queue.id, number, stored);
             rows.set(keyOf(queue.id, number, stored.id), row);
+            if (GroupLedger.owns(queue.name)) continue;
             if (queue.name === SCHEDULED_QUEUE) scheduled.push([number, stored]);
             else if (holdsMessages(number)) copies.push(`${family.name}#${row.serial}`);
           }

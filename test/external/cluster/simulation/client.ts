@@ -6,9 +6,10 @@ import type { Connection } from '../../../../src/modules/broker/sessions/connect
 import { ACK, type Session } from '../../../../src/modules/broker/sessions/session.js';
 import { bind } from '../../../../src/modules/broker/topology/binding-operations.js';
 import { declareQueue, deleteQueue } from '../../../../src/modules/broker/topology/queue-operations.js';
+import { seekQueue } from '../../../../src/modules/broker/topology/seek-queue.js';
 import type { Process } from './event-loop.js';
 import type { Host } from './host.js';
-import type { Copy, Family, Ledger } from './ledger.js';
+import { type Copy, type Family, type Ledger, streamOf } from './ledger.js';
 import type { Scene } from './scene.js';
 
 /** One connection to one run of a node. It enters all that it does in the ledger. */
@@ -61,15 +62,38 @@ export class Client {
     return this.ask(command, () => node!.command(name, command).catch(() => false));
   }
 
-  declare({ name, deadQueue, fanOut, autoDelete = false, transient, arguments: args }: Family) {
+  declare(family: Family) {
+    const { name, deadQueue, fanOut, autoDelete = false, transient, stream, arguments: args } = family;
     const { connection } = this;
     const flags = { durable: !transient, exclusive: false, autoDelete };
     return this.ask(`declare ${name}`, async () => {
       if (deadQueue) await declareQueue(connection, { name: deadQueue, ...flags });
+      const destination = stream ? streamOf(family) : name;
+      if (stream) await declareQueue(connection, { name: destination, ...flags, arguments: stream });
       await declareQueue(connection, { name, ...flags, arguments: args });
-      const link = { destination: name, destinationKind: 'queue', routingKey: name } as const;
+      const link = { destination, destinationKind: 'queue', routingKey: name } as const;
       if (fanOut) await bind(connection, { ...link, source: 'amq.fanout' });
       await bind(connection, { ...link, source: 'amq.direct' });
+    });
+  }
+
+  seek({ name }: Family) {
+    return this.ask(`seek ${name}`, async () => {
+      assert.equal((await seekQueue(this.connection, name, 'first')).offset, 0);
+      this.scene.tally.seeks++;
+    });
+  }
+
+  /** Enters what a consumer group says that it has missed. */
+  inspect(family: Family) {
+    return this.ask(`inspect ${family.name}`, async () => {
+      const { following } = await this.connection.vhost.queue(family.name).handle.status();
+      if (!following) return;
+      assert.ok(!following.problems.includes('stream_replaced'), `${family.name} is ahead of its stream`);
+      assert.ok(family.mayMiss || following.missed === 0, `${family.name} misses without retention`);
+      const { missed } = this.ledger;
+      this.scene.tally.missed += Math.max(following.missed - (missed.get(family) ?? 0), 0);
+      missed.set(family, Math.max(following.missed, missed.get(family) ?? 0));
     });
   }
 

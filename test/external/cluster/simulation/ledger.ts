@@ -8,6 +8,12 @@ export interface Family {
   readonly deadQueue?: string;
   readonly keyed?: boolean;
   readonly fanOut?: boolean;
+  /** The queue is a consumer group. Publishes go to its stream, which has these arguments. */
+  readonly stream?: FieldTable;
+  /** An operator sends it back to the start of its stream now and then. */
+  readonly seeks?: boolean;
+  /** Retention may pass it, and it then owes all but as many messages as it says that it has missed. */
+  readonly mayMiss?: boolean;
   readonly autoDelete?: boolean;
   /** It goes with its node, and its messages go when it moves. */
   readonly transient?: boolean;
@@ -19,6 +25,14 @@ const deadLettering = (name: string, more: FieldTable): Family => ({
   arguments: { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': `${name}.dead`, ...more },
 });
 
+export const streamOf = ({ name }: Family) => `${name}.stream`;
+
+const following = (name: string, stream: FieldTable, more: FieldTable = {}): Family => ({
+  name,
+  stream: { 'x-queue-type': 'stream', ...stream },
+  arguments: { 'x-follow': `${name}.stream`, ...more },
+});
+
 export const FAMILIES: readonly Family[] = [
   { name: 'plain', arguments: {}, fanOut: true },
   { name: 'keyed', arguments: {}, keyed: true },
@@ -28,6 +42,16 @@ export const FAMILIES: readonly Family[] = [
   { name: 'retry', arguments: { 'x-retry-delays': [5, 800] }, deadQueue: 'retry.dlq' },
   { ...deadLettering('quorum', { 'x-queue-type': 'quorum', 'x-delivery-limit': 2 }), fanOut: true },
   deadLettering('expiring', { 'x-message-ttl': 500 }),
+  { ...following('group', {}), keyed: true },
+  { ...following('replayed', {}), seeks: true },
+  {
+    ...following(
+      'retained',
+      { 'x-max-length-bytes': 1000, 'x-stream-max-segment-size-bytes': 300 },
+      { 'x-max-length': 1, 'x-overflow': 'reject-publish' },
+    ),
+    mayMiss: true,
+  },
 ];
 
 /** One publish in one family, as its clients know it. */
@@ -63,6 +87,8 @@ export class Ledger {
   readonly inUse = new Map<Family, number>();
   readonly transactions: Array<{ readonly published: readonly Copy[]; readonly acked: Copy | undefined }> =
     [];
+  /** How many messages each consumer group has said that it missed. */
+  readonly missed = new Map<Family, number>();
   readonly endedLeases = new Set<number>();
   private readonly copies = new Map<string, Copy>();
   private readonly unacked = new Set<Copy>();
@@ -75,7 +101,11 @@ export class Ledger {
   get owed() {
     const isOwed = (copy: Copy) =>
       copy.confirmedAfter !== undefined && !copy.family.transient && this.mustExist(copy.family);
-    return this.outstanding.filter(isOwed).map(nameOf);
+    const owed = this.outstanding.filter(isOwed);
+    const isExcused = ({ family }: Copy) =>
+      family.mayMiss &&
+      owed.filter((copy) => copy.family === family).length <= (this.missed.get(family) ?? 0);
+    return owed.filter((copy) => !isExcused(copy)).map(nameOf);
   }
 
   /** The messages that have not come, although another of their transaction has. */

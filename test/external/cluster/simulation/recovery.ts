@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { SERIES } from '../../../../src/modules/broker/queues/queue-storage.js';
 import type { Client } from './client.js';
 import type { SimulatedDatabase } from './database.js';
 import type { Host } from './host.js';
@@ -9,8 +10,10 @@ import { queuesOf, type Traffic } from './traffic.js';
 /** A connection that went silent is noticed only by its timeout, and a node may meet several in a row. */
 const LIMIT_MS = 90_000;
 const CHECK_MS = 500;
+/** A stream keeps its messages, and a consumer group its position. */
+const LASTING_SERIES = [SERIES.streamMessages, SERIES.streamBoundaries, SERIES.followPosition];
 const QUEUES = `
-  SELECT json_agg(json_build_array(name, EXISTS (SELECT FROM chunks WHERE queue = id::uuid)) ORDER BY name) FROM queues`;
+  SELECT json_agg(json_build_array(name, EXISTS (SELECT FROM chunks WHERE queue = id::uuid AND series NOT IN (${LASTING_SERIES.join()}))) ORDER BY name) FROM queues`;
 
 /** The time after the faults have ended, in which everything has to be served again. */
 export class Recovery {
@@ -86,6 +89,8 @@ export class Recovery {
     for (const family of families)
       for (const queue of queuesOf(family))
         if (!this.hasConsumer(queue)) client.consume(family, queue).catch(this.scene.loop.fail);
+    if (client.host === this.hosts[0])
+      for (const family of families) if (family.stream) client.inspect(family).catch(this.scene.loop.fail);
     if (this.proven.has(client.host) || this.proving.has(client)) return;
     this.proving.add(client);
     const name = `probe.${client.host.name}`;

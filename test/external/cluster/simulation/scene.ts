@@ -41,6 +41,8 @@ export class Scene {
     confirmed: 0,
     refused: 0,
     delivered: 0,
+    seeks: 0,
+    missed: 0,
     statements: 0,
     simulatedMs: 0,
   };

@@ -45,7 +45,8 @@ export class Traffic {
     const { random } = this.scene;
     const family = random.pick(this.ledger.families);
     const queue = random.pick(queuesOf(family));
-    const replicated = this.ledger.families.filter(isReplicated);
+    const replicated = this.ledger.families.filter((each) => isReplicated(each) && !each.mayMiss);
+    const sought = this.ledger.families.find(({ seeks }) => seeks);
     // The order of a key cannot be checked while an ack's outcome is unknown.
     const sources = replicated.filter(({ keyed }) => !keyed);
     const actions: Array<[number, (client: Client) => unknown]> = [
@@ -60,6 +61,7 @@ export class Traffic {
       ],
       [4, (client) => this.useTemporaryQueue(client)],
       [5, (client) => this.schedules.act(client, random.fraction())],
+      [2, (client) => sought && client.seek(sought)],
       [1, (client) => client.close()],
     ];
     let draw = random.fraction() * actions.reduce((sum, [weight]) => sum + weight, 0);
