@@ -33,3 +33,18 @@ it('brings back no acked message when the power fails during a deletion on a ful
     expect((await subject.ids()).filter((id) => id === 2 || id === 4)).toEqual([]);
   }
 });
+
+it('keeps what a start found of a half-deleted queue through a later power cut', async () => {
+  for (let seed = 0; seed < 30; seed++) {
+    const subject = await new SimulatedStore().open();
+    await subject.append(range(1, 10));
+    await subject.restart();
+    subject.volume.capacityBytes = 0;
+    subject.disk.operationsLeft = seed % 10;
+    await subject.run(subject.store.durable(ORDERS).destroy().catch(String));
+    subject.volume.capacityBytes = Infinity;
+    const found = await (await subject.open()).ids();
+    subject.volume.root.cut(new Random(seed));
+    expect(await (await subject.open()).ids()).toEqual(found);
+  }
+});

@@ -1,4 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
+import { Random } from '../simulation/random.js';
 import { BODY, range, SimulatedStore, SMALL_LIMITS } from './simulated-store.js';
 import { HOSTILE, ORDERS, stored } from './store-contract.js';
 
@@ -37,6 +38,19 @@ describe('disk space', () => {
     expect(subject.size()).toBeLessThan(13 * RECORD_BYTES);
     await subject.restart();
     expect(await subject.ids()).toEqual(range(1, 300).filter((id) => id % 30 === 1));
+  });
+
+  it('keeps the delivery mark through a power cut at the rename of a compaction', async () => {
+    for (let seed = 0; seed < 40; seed++) {
+      const subject = await backlog(25);
+      subject.series().markDelivered(25);
+      await subject.remove(range(2, 25));
+      const rename = subject.disk.rename.bind(subject.disk);
+      subject.disk.rename = (from, to) => rename(from, to).finally(() => (subject.disk.operationsLeft = -1));
+      await subject.rest();
+      subject.volume.root.cut(new Random(seed));
+      expect((await subject.open()).series().recovered.deliveredThroughId).toBeGreaterThanOrEqual(1);
+    }
   });
 
   it('compacts a segment that is sparse by bytes alone', async () => {

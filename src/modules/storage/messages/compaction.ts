@@ -92,6 +92,8 @@ export async function compact(
       return writer;
     });
     await saveDeliveryMark(output, Math.min(series.deliveredThroughId, written.ids.last ?? 0));
+    // Otherwise the rename could survive a power cut without the file that has the delivery mark.
+    if (output.acks.size > 0) await context.disk.syncDirectory(folder.path);
     await syncJournal();
     folder.namesChanged = true;
     await context.disk.rename(draft, output.data.path);

@@ -90,6 +90,7 @@ export class QueueFolder {
     const { disk } = this.context;
     await this.deleteObsolete();
     const files = await disk.list(this.path);
+    await disk.remove(join(this.path, QUEUE_STAT_FILE));
     for (const { name } of files)
       if (parseSegmentFile(name)?.extension === 'data') await disk.remove(join(this.path, name));
     if (files.length > 0) await disk.syncDirectory(this.path);

@@ -35,6 +35,8 @@ export async function recoverFolder(
       await context.disk.remove(join(folder.path, file));
     }
   }
+  // A deletion removes that file first. What else it removed before a kill must not return at a power cut.
+  if (!stat) await folder.syncNames();
   if (!stat && segments.length > 0)
     context.log.warn(`${join(folder.path, QUEUE_STAT_FILE)} is missing or damaged, and is rebuilt.`);
   segments.sort(({ name: a }, { name: b }) => a.fromId - b.fromId || b.generation - a.generation);
