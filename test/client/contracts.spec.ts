@@ -392,6 +392,91 @@ describe('versions', () => {
   });
 });
 
+describe('a contract of a queue', () => {
+  const Export = defineMessage({
+    queue: 'orders',
+    version: 2,
+    upgrade: { 1: () => ({ pages: -1 }) },
+    schema: v.objectAsync({ pages: v.number() }),
+    reply: z.string().transform(Number),
+  });
+  const count = ({ pages }: { pages: number }) => String(pages);
+
+  test("checks a job's payload, and reads its result", async () => {
+    const { mq } = await serve(Export, count);
+    await expect(mq.enqueue(Export, { pages: 'a' } as never)).rejects.toThrow('pages: ');
+    expect(await (await mq.enqueue(Export, { pages: 3 }, { jobId: 'a' })).result()).toBe(3);
+    expect(await mq.job(Export, 'a').status()).toMatchObject({ state: 'completed', result: 3 });
+    expect(await mq.job('orders', 'a').result()).toBe('3');
+
+    const Other = defineMessage({ queue: 'orders', schema: z.any(), reply: z.boolean() });
+    expect(await failureOf(mq.job(Other, 'a').result())).toMatchObject({
+      name: 'MqJobError',
+      reason: 'unreadable',
+    });
+    const bad = await mq.enqueue('orders', {}, { headers: { [VERSION]: 2 } });
+    await expect(bad.result()).rejects.toThrow('failed: the payload does not fit "orders": pages: ');
+    expect(() => mq.job(Placed, 'a')).toThrow(
+      '"order.placed" is sent to an exchange, and this needs a queue',
+    );
+  });
+
+  test('does the same for enqueueAll, which sends nothing if one job is wrong', async () => {
+    const { mq, handled } = await serve(Export, count);
+    const job = (pages: number) => ({ queue: Export, payload: { pages } });
+    await expect(mq.enqueueAll([job(0), job('a' as never)], { after: job(0) })).rejects.toThrow('pages: ');
+    const { children, after } = await mq.enqueueAll([job(1), job(2)], { after: job(3) });
+    expect(await Promise.all([...children, after].map((each) => each.result()))).toEqual([1, 2, 3]);
+    expect(handled).toHaveLength(3);
+  });
+
+  test("checks a schedule's payload, and gives its ticks the version", async () => {
+    const options = { schedule: { everyMs: 60_000, payload: { pages: 1 } } };
+    const { mq, broker, handled } = await serve(Export, count, { options });
+    const timing = { everyMs: 90_000 };
+    await expect(mq.schedule(Export, 'a', timing, { pages: 'a' } as never)).rejects.toThrow('pages: ');
+    await mq.schedule(Export, 'a', timing, { pages: 2 });
+    await broker.advance(90_000);
+    await broker.idle();
+    expect(handled).toEqual([{ pages: 1 }, { pages: 2 }]);
+    expect(await mq.unschedule(Export, 'a')).toBe(true);
+  });
+
+  test.each([Export, Placed])(
+    "fails the boot if a handler's own ticks would not fit (%#)",
+    async (contract) => {
+      const booting = serve(contract, count, { options: { schedule: { everyMs: 60_000 } } });
+      await expect(booting).rejects.toThrow(/Jobs.run.*does not fit/);
+    },
+  );
+});
+
+test("a stream's group and its reader get a contract's messages, in the present version", async () => {
+  const Second = defineMessage({
+    ...placed,
+    version: 2,
+    schema: z.object({ code: z.string() }),
+    upgrade: { 1: async ({ id }) => ({ code: id }) },
+  });
+  const { mq, handled, deadLetters } = await serve(Second, undefined, {
+    options: { stream: 'history', from: 'first' },
+    settings: { streams: { history: { exchange: 'shop' } } },
+  });
+  await mq.publish(Placed, { id: 'a' });
+  await mq.publish({ exchange: 'shop', routingKey: 'order.paid' }, 1);
+  await mq.publish(placed, { id: 2 });
+  await mq.publish(Second, { code: 'b' });
+  await until(() => handled.length === 2);
+  expect(handled).toEqual([{ code: 'a' }, { code: 'b' }]);
+  expect(await deadLetters()).toEqual([expect.stringContaining('code: ')]);
+
+  const read = [];
+  for await (const message of mq.read('history', { message: Second })) read.push(message);
+  expect(read.map(({ offset }) => offset)).toEqual([0, 2, 3]);
+  expect([read[0]!.payload, read[2]!.payload]).toEqual(handled);
+  expect(() => read[1]!.payload).toThrow('code: ');
+});
+
 test.each([
   [{}, 'defineMessage: give either queue or exchange'],
   [{ queue: 'q', exchange: 'e' }, 'give either queue or exchange'],

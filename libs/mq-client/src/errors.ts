@@ -82,7 +82,7 @@ export class MqJobError extends Error {
 
   constructor(
     message: string,
-    readonly reason: 'failed' | 'cancelled' | 'unknown' | 'timeout',
+    readonly reason: 'failed' | 'cancelled' | 'unknown' | 'timeout' | 'unreadable',
   ) {
     super(message);
   }

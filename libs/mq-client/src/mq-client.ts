@@ -1,21 +1,28 @@
 import type { ClientProxy } from '@nestjs/microservices';
 import type { Observable } from 'rxjs';
-import { checkText, invalid, MAX_NAME_BYTES } from './checks.js';
+import { invalid } from './checks.js';
 import type { MqStatus } from './connection/connector.js';
 import { handleOf, type MqConsumerHandle, type MqSubscription } from './consuming/consumer-handle.js';
 import type { MqMessage } from './consuming/mq-context.js';
 import type { MqContract } from './contracts/contract.js';
 import type { HandlerResult, SubscribedContract } from './contracts/handler-types.js';
 import { readByContract } from './contracts/stream.js';
-import { enqueue } from './jobs/enqueue.js';
+import { enqueue, jobNamed } from './jobs/enqueue.js';
 import { enqueueAll, type MqJobs } from './jobs/enqueue-all.js';
-import { checkJobId, MqJob } from './jobs/job.js';
-import type { MqEnqueueAllOptions, MqEnqueueOptions, MqJobSpec } from './jobs/job-types.js';
+import type { MqJob } from './jobs/job.js';
+import type {
+  AfterQueue,
+  JobQueue,
+  MqEnqueueAllOptions,
+  MqEnqueueOptions,
+  MqJobSpec,
+  ResultOf,
+} from './jobs/job-types.js';
 import { isPending } from './maybe-promise.js';
 import type { MqRuntime } from './mq-runtime.js';
 import { ConsumerRecipient } from './nest/consumer-recipient.js';
 import { FunctionHandler, type MqHandler } from './nest/function-handler.js';
-import { CONSUMER_OPTIONS, READ_OPTIONS, SCHEDULE, TICK_OPTIONS } from './option-tables.js';
+import { CONSUMER_OPTIONS, READ_OPTIONS } from './option-tables.js';
 import type {
   MqConsumerOptions,
   MqPublishOptions,
@@ -29,7 +36,7 @@ import { preparePublish } from './publishing/prepare.js';
 import { request } from './publishing/request.js';
 import { send } from './publishing/send.js';
 import type { Registration } from './registration.js';
-import { deleteSchedule, scheduleRequest, setSchedule } from './schedules/schedule-calls.js';
+import { deleteSchedule, setSchedule } from './schedules/schedule-calls.js';
 import type { MqSchedule } from './schedules/schedule-options.js';
 import { queueNameOf } from './settings.js';
 import { type MqStreamMessage, StreamReader } from './streams/stream-reader.js';
@@ -77,21 +84,18 @@ export class MqClient {
    * Has the broker put `payload` into the queue at each tick, until `unschedule`. It replaces the queue's schedule
    * of this id, and keeps its next time if the timing is the same. Rejects with `MqOperationError`.
    */
-  async schedule(
-    queue: string,
+  schedule<Input = unknown>(
+    queue: string | MqContract<Input>,
     id: string,
     schedule: MqSchedule,
-    payload: unknown = {},
+    payload?: NoInfer<Input>,
     options: MqTickOptions = {},
   ): Promise<{ nextAt: Date }> {
-    const { runtime } = this;
-    runtime.unknownOptions.check('MqClient.schedule', schedule, SCHEDULE);
-    runtime.unknownOptions.check('MqClient.schedule', options, TICK_OPTIONS);
-    return setSchedule(runtime, queue, scheduleRequest(runtime, queue, id, schedule, payload, options));
+    return setSchedule(this.runtime, queue, id, schedule, payload, options);
   }
 
   /** Says whether there was such a schedule. A tick that is in the queue stays. */
-  unschedule(queue: string, id: string): Promise<boolean> {
+  unschedule(queue: string | MqContract, id: string): Promise<boolean> {
     return deleteSchedule(this.runtime, queue, id);
   }
 
@@ -105,17 +109,22 @@ export class MqClient {
   }
 
   /** Enqueues up to 10,000 jobs, and with `after` one more, which runs when they have all ended. */
-  enqueueAll<Options extends MqEnqueueAllOptions = MqEnqueueAllOptions>(
-    children: readonly MqJobSpec[],
-    options?: Options,
-  ): Promise<MqJobs<Options>> {
-    return enqueueAll(this.runtime, children, options ?? {}) as Promise<MqJobs<Options>>;
+  enqueueAll<
+    Queues extends readonly JobQueue[] | [],
+    Options extends MqEnqueueAllOptions = MqEnqueueAllOptions,
+  >(
+    children: { readonly [Position in keyof Queues]: MqJobSpec<Queues[Position]> },
+    options?: Options & { after?: MqJobSpec<AfterQueue<Options>> },
+  ): Promise<MqJobs<Options, ResultOf<Queues[number]>>> {
+    return enqueueAll(this.runtime, children as readonly MqJobSpec[], options ?? {}) as Promise<never>;
   }
 
   /** Names a job that was enqueued elsewhere. It asks the broker nothing. */
-  job<Result = unknown>(queue: string, jobId: string | number): MqJob<Result> {
-    const name = checkText('queue', queueNameOf(this.runtime.settings, queue), 1, MAX_NAME_BYTES);
-    return new MqJob(this.runtime.operations, name, checkJobId(jobId));
+  job<Result = unknown>(
+    queue: string | MqContract<unknown, unknown, unknown, Result>,
+    jobId: string | number,
+  ): MqJob<Result> {
+    return jobNamed(this.runtime, queue, jobId);
   }
 
   /** Takes one message, which the caller acks or nacks. Resolves with `undefined` if the queue has none. */

@@ -71,6 +71,10 @@ class Orders {
   @MqConsumer('nodes', { message: Linked, routingKey: 'node.*' }) link() {}
   @MqConsumer('odd {name}?#/~') odd() {}
   @MqConsumer('invoices', { message: Invoiced, connection: 'eu' }) bill() {}
+  @MqConsumer('replay', { message: Placed, stream: 'history' }) replay() {}
+  @MqConsumer('archive', { stream: 'history' }) archive() {}
+  @MqConsumer('foreign', { stream: 'elsewhere' }) foreign() {}
+  @MqConsumer('nightly', { schedule: { cron: '0 2 * * *' } }) nightly() {}
   @EventPattern('user.created') created(_user: unknown) {}
   @MessagePattern({ cmd: 'sum' }) sum() {}
 
@@ -95,6 +99,7 @@ export async function createDocument(port: number) {
     imports: [
       MqModule.forRoot({
         url: [`amqp://shop:secret@127.0.0.1:${port}/a%2Fb`, `amqps://shop:secret@127.0.0.1:${port}/a%2Fb`],
+        streams: { history: { exchange: 'shop', routingKey: 'order.*' } },
         patternQueue: 'patterns',
         consumers: { quotes: { queue: 'quotes.v2' } },
         exchanges: { graph: { type: 'x-consistent-hash' } },
@@ -112,7 +117,7 @@ export async function createDocument(port: number) {
 
   const warnings: unknown[] = [];
   const logger = { log() {}, warn: (line: unknown) => warnings.push(line), error: console.error };
-  const app = await NestFactory.createApplicationContext(AppModule, { logger });
+  const app = await NestFactory.create(AppModule, { logger });
   const sends = [Quote, Linked, Opaque, 'reports', { ...Invoiced, connection: 'eu' }];
   const document = MqAsyncApi.createDocument(app, { title: 'Shop', version: '1.0.0' }, { sends });
   await app.close();

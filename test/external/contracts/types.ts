@@ -3,7 +3,16 @@ import { applyDecorators, UseGuards } from '@nestjs/common';
 import { Ctx, Payload, type RmqContext } from '@nestjs/microservices';
 import { type } from 'arktype';
 import { IsString } from 'class-validator';
-import { defineMessage, MqClient, MqConsumer, MqContext, type MqPayload, MqPublish } from 'nestmq/client';
+import {
+  defineMessage,
+  MqClient,
+  MqConsumer,
+  MqContext,
+  type MqJob,
+  type MqPayload,
+  MqPublish,
+} from 'nestmq/client';
+import type { MqOutbox } from 'nestmq/typeorm';
 import { type Observable, of } from 'rxjs';
 import type { EntityManager } from 'typeorm';
 import * as v from 'valibot';
@@ -80,6 +89,47 @@ export async function subscribing() {
   await mq.subscribe('q', (order: Order) => order, { message: Placed, batch: { size: 2 } });
   // @ts-expect-error The result is wrong.
   await mq.subscribe('quotes', () => 1, { message: Quote });
+}
+
+export async function enqueueing(skus: string[]) {
+  const job = await mq.enqueue(Quote, { sku: 'a' });
+  same<Awaited<ReturnType<typeof job.result>>, number>(true);
+  const found = await mq.job(Quote, 'a').status();
+  same<NonNullable<typeof found>['result'], number | undefined>(true);
+  // @ts-expect-error The payload is wrong.
+  await mq.enqueue(Quote, { sku: 1 });
+
+  const quotes = skus.map((sku) => ({ queue: Quote, payload: { sku } }));
+  const { children, after } = await mq.enqueueAll(quotes, { after: { queue: Quote, payload: { sku: 'a' } } });
+  same<[typeof after, typeof children], [typeof job, (typeof job)[]]>(true);
+  const plain = await mq.enqueueAll(skus.map((sku) => ({ queue: 'q', payload: sku })));
+  same<typeof plain.after, MqJob | undefined>(true);
+  const counted = { queue: Counted, payload: { count: '1' } };
+  await mq.enqueueAll([counted, { queue: 'q', payload: 1 }, quotes[0]!], {
+    after: { queue: 'q', payload: 1 },
+  });
+  // @ts-expect-error The children's payloads are wrong.
+  await mq.enqueueAll(skus.map((sku) => ({ queue: Counted, payload: { sku } })));
+  // @ts-expect-error The payload is that of the other child's contract.
+  await mq.enqueueAll([counted, { queue: Quote, payload: { count: '1' } }]);
+  // @ts-expect-error The payload of `after` is wrong.
+  await mq.enqueueAll(quotes, { after: { queue: Quote, payload: { sku: 1 } } });
+}
+
+export async function scheduling() {
+  await mq.schedule(Counted, 'a', { everyMs: 1_000 }, { count: '1' });
+  await mq.unschedule(Counted, 'a');
+  // @ts-expect-error The payload is wrong.
+  await mq.schedule(Counted, 'a', { everyMs: 1_000 }, { count: 1 });
+  MqConsumer('counts', { message: Counted, schedule: { everyMs: 1_000, payload: { count: '1' } } });
+  // @ts-expect-error So is that of a handler's own schedule.
+  MqConsumer('counts', { message: Counted, schedule: { everyMs: 1_000, payload: { count: 1 } } });
+}
+
+export async function throughOutbox(outbox: MqOutbox, manager: EntityManager) {
+  await outbox.publish(manager, Noted, { text: 'a' });
+  // @ts-expect-error The payload is wrong.
+  await outbox.publish(manager, Noted, { text: 1 });
 }
 
 export async function reading() {

@@ -28,7 +28,13 @@ export interface Flow {
 export type Sent = MqTarget | (Exclude<MqTarget, string> & { connection?: string });
 
 /** The consumer options that bear on which messages a handler gets, and when. */
-const DETAILS = ['stream', 'tags', 'filter', 'broadcast'] as const satisfies (keyof HandlerOptions)[];
+const DETAILS = [
+  'stream',
+  'tags',
+  'filter',
+  'broadcast',
+  'schedule',
+] as const satisfies (keyof HandlerOptions)[];
 
 export function findFlows(
   modules: ModulesContainer,

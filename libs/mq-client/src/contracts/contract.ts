@@ -1,4 +1,5 @@
 import type { MqAddress, MqConsumerOptions, MqPublishOptions } from '../options.js';
+import { quote } from '../text.js';
 import type { Schema } from './schema.js';
 
 export const VERSION_HEADER = 'x-message-version';
@@ -53,6 +54,16 @@ export type Address = { readonly [Name in 'queue' | 'exchange' | 'routingKey']?:
 /** Gives `undefined` for a target that is no contract. */
 export function termsOf(target: unknown): Terms | undefined {
   return typeof target === 'object' ? (target as Partial<MqContract> | null)?.['~contract'] : undefined;
+}
+
+/** The name in the code of a queue that is given by that name, or by a contract. */
+export function queueOf(target: string | MqContract): string {
+  const terms = termsOf(target);
+  if (!terms) return target as string;
+  const { queue } = target as Address;
+  if (queue === undefined)
+    throw new Error(`${quote(terms.name)} is sent to an exchange, and this needs a queue`);
+  return queue;
 }
 
 export function compute<Fields extends object>(fields: Computed<Fields, never>, payload: unknown): Fields {

@@ -1,6 +1,7 @@
 import type { Failure } from '../consuming/failure.js';
-import { MqReject, MqRequestError } from '../errors.js';
-import type { MqRuntime } from '../mq-runtime.js';
+import { MqReject } from '../errors.js';
+import type { ClassSerializer } from '../publishing/class-serializer.js';
+import type { Settings } from '../settings.js';
 import { quote } from '../text.js';
 import type { Terms } from './contract.js';
 import { Mismatch, parse, parseAsReceived } from './schema.js';
@@ -9,7 +10,7 @@ import { Mismatch, parse, parseAsReceived } from './schema.js';
 export async function resultFailure(
   { name, reply }: Terms,
   result: unknown,
-  { settings: { serializer }, classSerializer }: Pick<MqRuntime, 'settings' | 'classSerializer'>,
+  { settings: { serializer }, classSerializer }: { settings: Settings; classSerializer: ClassSerializer },
 ): Promise<Failure | undefined> {
   if (!reply) return undefined;
   const complaint = `the handler's result does not fit the reply of ${quote(name)}`;
@@ -28,13 +29,19 @@ export async function resultFailure(
   }
 }
 
-/** What a caller gets of a result that has arrived. The other end may have another idea of the contract, or none. */
-export async function readResult(terms: Terms | undefined, result: unknown): Promise<unknown> {
+/**
+ * What a caller gets of a result that has arrived. The other end may have another idea of the contract, or none,
+ * and then the error comes from `refusalOf`.
+ */
+export async function readResult(
+  terms: Terms | undefined,
+  result: unknown,
+  refusalOf: (reason: string) => Error,
+): Promise<unknown> {
   if (!terms?.reply) return result;
   try {
-    return await parse(terms.reply, result, `The reply does not fit ${quote(terms.name)}`);
+    return await parse(terms.reply, result, `does not fit ${quote(terms.name)}`);
   } catch (cause) {
-    if (!(cause instanceof Mismatch)) throw cause;
-    throw Object.assign(new MqRequestError(cause.message, 'unreadable'), { cause });
+    throw cause instanceof Mismatch ? Object.assign(refusalOf(cause.message), { cause }) : cause;
   }
 }

@@ -8,7 +8,7 @@ import { quote } from '../text.js';
 import type { OptionTable } from '../unknown-options.js';
 import { asJob, JOB_OPTIONS, jobOf } from './enqueue.js';
 import { checkJobId, type MqJob } from './job.js';
-import type { MqEnqueueAllOptions, MqJobSpec } from './job-types.js';
+import type { AfterQueue, MqEnqueueAllOptions, MqJobSpec, ResultOf } from './job-types.js';
 
 const PLACE = 'MqClient.enqueueAll';
 const MAX_CHILDREN = 10_000;
@@ -18,10 +18,11 @@ const SENT_AT_ONCE = { messages: 1000, bytes: 8 * 1024 * 1024 };
 const SPEC: OptionTable = { names: { queue: true, payload: true, options: true } };
 const OPTIONS: OptionTable = { names: { after: true, jobId: true } };
 
-export interface MqJobs<Options extends MqEnqueueAllOptions = MqEnqueueAllOptions> {
+export interface MqJobs<Options extends MqEnqueueAllOptions = MqEnqueueAllOptions, ChildResult = unknown> {
   /** In the order in which they were given. */
-  readonly children: MqJob[];
-  readonly after: Options extends { after: MqJobSpec } ? MqJob : MqJob | undefined;
+  readonly children: MqJob<ChildResult>[];
+  readonly after:
+    MqJob<ResultOf<AfterQueue<Options>>> | (Options extends { after: MqJobSpec } ? never : undefined);
 }
 
 /** The broker's answer to `job.parent`. */
@@ -49,9 +50,13 @@ export async function enqueueAll(
     if (children.push(await prepare(runtime, spec, `${id}:${children.length}`)) % SENT_AT_ONCE.messages === 0)
       await nextTurn();
   }
+  const queues = (specs as readonly MqJobSpec[]).map(({ queue }) => queue);
   if (!after) for (const { properties } of children) properties.headers['x-nestmq-job-once'] = true;
   await sendAll(runtime, after ? await openParent(runtime, after, id, children) : children);
-  return { children: children.map((child) => jobOf(runtime, child)), after: after && jobOf(runtime, after) };
+  return {
+    children: children.map((child, position) => jobOf(runtime, queues[position]!, child)),
+    after: after && jobOf(runtime, options.after!.queue, after),
+  };
 }
 
 async function prepare(runtime: MqRuntime, spec: MqJobSpec, id: string): Promise<Outgoing> {

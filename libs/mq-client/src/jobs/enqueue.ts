@@ -1,3 +1,5 @@
+import { checkText, MAX_NAME_BYTES } from '../checks.js';
+import { type MqContract, queueOf, termsOf } from '../contracts/contract.js';
 import { MqPublishError } from '../errors.js';
 import { isPending, type MaybePromise } from '../maybe-promise.js';
 import type { MqRuntime } from '../mq-runtime.js';
@@ -6,6 +8,7 @@ import type { MqTarget } from '../options.js';
 import { JOB_ID_HEADER, type Outgoing } from '../publishing/outgoing.js';
 import { preparePublish } from '../publishing/prepare.js';
 import { send } from '../publishing/send.js';
+import { queueNameOf } from '../settings.js';
 import { messageOf } from '../text.js';
 import type { OptionTable } from '../unknown-options.js';
 import { checkJobId, MqJob } from './job.js';
@@ -26,7 +29,7 @@ export async function enqueue<Result>(
     asJob(message, 'enqueue', options.jobId ?? message.properties.messageId!);
   const job: MaybePromise<Outgoing> = isPending(prepared) ? prepared.then(asOwnJob) : asOwnJob(prepared);
   await send(runtime, job);
-  return jobOf(runtime, await job);
+  return jobOf(runtime, target, await job);
 }
 
 /** `feature` is the name by which a broker without jobs is refused. */
@@ -46,7 +49,17 @@ export function asJob(message: Outgoing, feature: string, id: string | number): 
 
 export function jobOf<Result>(
   { operations }: MqRuntime,
+  target: MqTarget,
   { routingKey, properties }: Outgoing,
 ): MqJob<Result> {
-  return new MqJob(operations, routingKey, properties.headers[JOB_ID_HEADER] as string);
+  return new MqJob(operations, routingKey, properties.headers[JOB_ID_HEADER] as string, termsOf(target));
+}
+
+export function jobNamed<Result>(
+  { operations, settings }: MqRuntime,
+  queue: string | MqContract,
+  id: string | number,
+): MqJob<Result> {
+  const name = checkText('queue', queueNameOf(settings, queueOf(queue)), 1, MAX_NAME_BYTES);
+  return new MqJob(operations, name, checkJobId(id), termsOf(queue));
 }

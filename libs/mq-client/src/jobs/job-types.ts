@@ -1,3 +1,4 @@
+import type { MqContract } from '../contracts/contract.js';
 import type { MqPublishOptions } from '../options.js';
 
 export type MqJobState = 'delayed' | 'ready' | 'active' | 'retrying' | 'completed' | 'failed' | 'cancelled';
@@ -40,9 +41,15 @@ export interface MqEnqueueOptions extends Omit<MqPublishOptions, 'allowUnrouted'
   jobId?: string | number;
 }
 
-export interface MqJobSpec {
-  queue: string;
-  payload: unknown;
+/** A queue's name, or a contract that names one. */
+export type JobQueue = string | MqContract;
+
+export type ResultOf<Queue> =
+  Queue extends MqContract<unknown, unknown, unknown, infer Result> ? Result : unknown;
+
+export interface MqJobSpec<Queue = JobQueue> {
+  queue: Queue;
+  payload: Queue extends MqContract<infer Input> ? Input : unknown;
   options?: Omit<MqPublishOptions, 'allowUnrouted' | 'dedupId'>;
 }
 
@@ -52,3 +59,5 @@ export interface MqEnqueueAllOptions {
   /** The id of `after`. A child's id is this, a colon and its position, so a second call adds only what is missing. */
   jobId?: string | number;
 }
+
+export type AfterQueue<Options> = Options extends { after?: { queue: infer Queue } } ? Queue : JobQueue;

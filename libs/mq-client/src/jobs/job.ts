@@ -1,5 +1,7 @@
 import { checkDuration, checkText, MAX_DELAY_MS, MAX_NAME_BYTES } from '../checks.js';
 import type { Operations } from '../connection/operations.js';
+import type { Terms } from '../contracts/contract.js';
+import { readResult } from '../contracts/reply.js';
 import { MqJobError, MqOperationError } from '../errors.js';
 import { quote } from '../text.js';
 import type { MqChildOutcome, MqJobStatus } from './job-types.js';
@@ -16,6 +18,7 @@ export function checkJobId(id: string | number, maxBytes: number = MAX_NAME_BYTE
 /** Names a job, and holds none of its state. After its id is enqueued again, it names the new run. */
 export class MqJob<Result = unknown> {
   readonly #operations: Operations;
+  readonly #terms: Terms | undefined;
 
   /** @internal */
   constructor(
@@ -23,13 +26,17 @@ export class MqJob<Result = unknown> {
     /** The queue's name in the broker. */
     readonly queue: string,
     readonly id: string,
+    terms?: Terms,
   ) {
     this.#operations = operations;
+    this.#terms = terms;
   }
 
   /** Resolves with `undefined` if there is no such job, or its record has expired. */
   async status(): Promise<MqJobStatus<Result> | undefined> {
-    return (await this.#call<MqJobStatus<Result> | null>('job.status', 'job.status')) ?? undefined;
+    const status = await this.#call<MqJobStatus<Result> | null>('job.status', 'job.status');
+    if (status?.state !== 'completed' || !this.#terms?.reply) return status ?? undefined;
+    return { ...status, result: await this.#resultOf(status) };
   }
 
   /** Resolves with what the handler returned, or rejects with `MqJobError`. It waits an hour by default, also through outages. */
@@ -46,7 +53,7 @@ export class MqJob<Result = unknown> {
       const waitMs = Math.ceil(Math.min(Math.max(untilMs - performance.now(), 0), RENEW_WAIT_MS));
       const status = await this.#awaitEnd(waitMs);
       if (status === null) throw this.#error('unknown', 'does not exist, or its record has expired');
-      if (status?.state === 'completed') return status.result as Result;
+      if (status?.state === 'completed') return this.#resultOf(status);
       if (status?.state === 'failed') throw this.#error('failed', `failed: ${status.error}`);
       if (status?.state === 'cancelled')
         throw this.#error('cancelled', `was cancelled${status.error ? `: ${status.error}` : ''}`);
@@ -69,6 +76,11 @@ export class MqJob<Result = unknown> {
       yield* page.children;
       from = page.next;
     }
+  }
+
+  #resultOf({ result }: MqJobStatus): Promise<Result> {
+    const refusalOf = (reason: string): Error => this.#error('unreadable', `has a result that ${reason}`);
+    return readResult(this.#terms, result, refusalOf) as Promise<Result>;
   }
 
   /** Resolves with `undefined` if the broker cannot be reached. */

@@ -9,17 +9,22 @@ export interface ConsumerMark {
   readonly options: HandlerOptions;
 }
 
+interface ByContract<Input, Payload, Reply> {
+  message: MqContract<Input, Payload, Reply>;
+  schedule?: { payload?: NoInfer<Input> };
+}
+
 type BatchOptions = MqConsumerOptions & Required<Pick<MqConsumerOptions, 'batch'>>;
 
 /** Makes a controller's method the handler of a contract's messages, which it gets as an array. */
-export function MqConsumer<Payload, Reply>(
+export function MqConsumer<Input, Payload, Reply>(
   queue: string,
-  options: BatchOptions & { message: MqContract<unknown, Payload, Reply> },
+  options: BatchOptions & ByContract<Input, Payload, Reply>,
 ): HandlerDecorator<Payload[], Reply>;
 /** Makes a controller's method the handler of a contract's messages, and binds the queue to get them. */
-export function MqConsumer<Payload, Reply>(
+export function MqConsumer<Input, Payload, Reply>(
   queue: string,
-  options: MqConsumerOptions & { message: MqContract<unknown, Payload, Reply> },
+  options: MqConsumerOptions & ByContract<Input, Payload, Reply>,
 ): HandlerDecorator<Payload, Reply>;
 /** Makes a controller's method the handler of a queue. Returning acks, and throwing retries. */
 export function MqConsumer(queue: string, options?: MqConsumerOptions): MethodDecorator;

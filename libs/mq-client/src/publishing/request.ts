@@ -3,12 +3,15 @@ import type { Message } from 'amqplib';
 import { checkDuration, MAX_TIMER_MS } from '../checks.js';
 import { termsOf } from '../contracts/contract.js';
 import { readResult } from '../contracts/reply.js';
+import { MqRequestError } from '../errors.js';
 import { isPending } from '../maybe-promise.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import { REQUEST_OPTIONS } from '../option-tables.js';
 import type { MqRequestOptions, MqTarget } from '../options.js';
 import { preparePublish } from './prepare.js';
 import { readReply } from './replies.js';
+
+const unreadable = (reason: string): Error => new MqRequestError(`The reply ${reason}`, 'unreadable');
 
 /** Sends a request that has one reply, and resolves with the result in it. */
 export async function request(
@@ -32,6 +35,6 @@ export async function request(
     const answer = await new Promise<Message>((resolve, reject) =>
       requester.send(message, timeoutMs, { reply: (reply) => (resolve(reply), false), fail: reject }),
     );
-    return readResult(termsOf(target), readReply(answer, settings.serializer));
+    return readResult(termsOf(target), readReply(answer, settings.serializer), unreadable);
   });
 }

@@ -1,4 +1,6 @@
 import type { Recipient } from '../consuming/queue-plan.js';
+import type { HandlerOptions } from '../contracts/contract.js';
+import { isPending, type MaybePromise } from '../maybe-promise.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import { messageOf, quote } from '../text.js';
 import { within } from '../within.js';
@@ -14,7 +16,7 @@ export function scheduleIdOf({ options: { schedule } }: Recipient): string | und
 
 /** The schedules that the decorators of one queue's handlers name. */
 export class HandlerSchedules {
-  private readonly requests = new Map<string, object>();
+  private readonly requests = new Map<string, MaybePromise<object>>();
   private readonly declared = new Set<string>();
   /** Counts the calls of `declare`, so that an earlier one stops trying. */
   private round = 0;
@@ -27,7 +29,7 @@ export class HandlerSchedules {
     private readonly stopping: AbortSignal,
   ) {
     for (const recipient of recipients) {
-      const { schedule, broadcast, stream } = recipient.options;
+      const { schedule, broadcast, stream, message }: HandlerOptions = recipient.options;
       if (!schedule) continue;
       const id = scheduleIdOf(recipient)!;
       try {
@@ -35,8 +37,12 @@ export class HandlerSchedules {
         if (stream !== undefined) throw new Error('a handler that follows a stream can have no schedule');
         if (this.requests.has(id))
           throw new Error(`another handler of the queue has the schedule ${quote(id)}; give each an id`);
-        const { payload = {} } = schedule;
-        this.requests.set(id, scheduleRequest(runtime, queue, id, schedule, payload));
+        // A tick goes straight to this queue, wherever the contract's other messages are sent.
+        const target = message ? { queue, '~contract': message['~contract'] } : queue;
+        const request = scheduleRequest(runtime, target, id, schedule, schedule.payload);
+        // The refusal of an asynchronous schema is thrown when the schedule is declared.
+        if (isPending(request)) request.catch(() => undefined);
+        this.requests.set(id, request);
       } catch (cause) {
         throw new Error(`${recipient.name}: ${messageOf(cause)}`, { cause });
       }
@@ -64,7 +70,7 @@ export class HandlerSchedules {
 
   private async keepDeclaring(id: string, round: number): Promise<void> {
     // An old instance that reconnects during a deploy must not put its own version back.
-    const request = { ...this.requests.get(id), byDecorator: true, ifAbsent: this.declared.has(id) };
+    const request = { ...(await this.requests.get(id)), byDecorator: true, ifAbsent: this.declared.has(id) };
     const call = {
       feature: 'schedule',
       queue: this.queue,

@@ -1,24 +1,27 @@
 import { isDate } from 'node:util/types';
 import { checkText, invalid, MAX_NAME_BYTES } from '../checks.js';
+import { type MqContract, queueOf } from '../contracts/contract.js';
 import { MqOperationError } from '../errors.js';
+import { andThen, isPending, type MaybePromise } from '../maybe-promise.js';
 import type { MqRuntime } from '../mq-runtime.js';
-import { TICK_OPTIONS } from '../option-tables.js';
-import type { MqTickOptions } from '../options.js';
-import { compose } from '../publishing/outgoing.js';
+import { SCHEDULE, TICK_OPTIONS } from '../option-tables.js';
+import type { MqTarget, MqTickOptions } from '../options.js';
+import { preparePublish } from '../publishing/prepare.js';
 import { queueNameOf } from '../settings.js';
 import type { MqSchedule } from './schedule-options.js';
 
+const PLACE = 'MqClient.schedule';
 const MAX_ID_BYTES = 200;
 
-/** The request that declares a schedule. The broker checks its timing. */
+/** The request that declares a schedule. The broker checks its timing, and a contract its payload. */
 export function scheduleRequest(
   runtime: MqRuntime,
-  queue: string,
+  target: MqTarget,
   id: string,
   schedule: MqSchedule,
-  payload: unknown,
+  payload: unknown = {},
   options: MqTickOptions = {},
-): object {
+): MaybePromise<object> {
   checkId(id);
   if (typeof schedule !== 'object' || schedule === null)
     throw invalid('the schedule', '{ cron, timeZone } or { everyMs }', schedule);
@@ -26,8 +29,8 @@ export function scheduleRequest(
   const unfit = Object.values(options.headers ?? {}).find((value) => !isJson(value));
   if (unfit !== undefined) throw invalid("each of a schedule's headers", 'JSON', unfit);
   const known = Object.fromEntries(Object.entries(options).filter(([name]) => name in TICK_OPTIONS.names));
-  const { body, properties } = compose(queue, payload, known, runtime);
-  return {
+  const prepared = preparePublish(runtime, PLACE, target, payload, known, TICK_OPTIONS);
+  return andThen(prepared, ({ body, properties }) => ({
     id,
     cron,
     timeZone,
@@ -42,17 +45,24 @@ export function scheduleRequest(
       priority: properties.priority,
       expiration: properties.expiration?.toString(),
     },
-  };
+  }));
 }
 
 /** As a publish does, it declares a queue that the module's options list. */
 export async function setSchedule(
   runtime: MqRuntime,
-  name: string,
-  request: object,
+  target: string | MqContract,
+  id: string,
+  timing: MqSchedule,
+  payload: unknown,
+  options: MqTickOptions,
 ): Promise<{ nextAt: Date }> {
-  const { operations, topology, consuming, settings } = runtime;
-  const queue = queueNameOf(settings, name);
+  const { operations, topology, consuming, settings, unknownOptions } = runtime;
+  unknownOptions.check(PLACE, timing, SCHEDULE);
+  unknownOptions.check(PLACE, options, TICK_OPTIONS);
+  const queue = queueNameOf(settings, queueOf(target));
+  const prepared = scheduleRequest(runtime, target, id, timing, payload, options);
+  const request = isPending(prepared) ? await prepared : prepared;
   const send = (): Promise<{ schedule: { nextAtMs: number } }> =>
     operations.call({ feature: 'schedule', queue, operation: 'schedule.set', request });
   const { schedule } = await send().catch(async (error: unknown) => {
@@ -66,10 +76,10 @@ export async function setSchedule(
 
 export async function deleteSchedule(
   { operations, settings }: MqRuntime,
-  name: string,
+  target: string | MqContract,
   id: string,
 ): Promise<boolean> {
-  const queue = checkText('queue', queueNameOf(settings, name), 1, MAX_NAME_BYTES);
+  const queue = checkText('queue', queueNameOf(settings, queueOf(target)), 1, MAX_NAME_BYTES);
   const call = { feature: 'unschedule', queue, operation: 'schedule.delete', request: { id: checkId(id) } };
   return (await operations.call<{ deleted: boolean }>(call)).deleted;
 }

@@ -38,14 +38,18 @@ test('it has all that the app sends and handles', () => {
   assert.deepEqual(
     lines.sort((a, b) => a.localeCompare(b, 'en')),
     [
+      'receive Orders_archive order.{word2}',
       'receive Orders_audit order.{word2}',
       'receive Orders_audit_2 {words1}.failed.{words3}',
       'receive Orders_bill null',
       'receive Orders_created patterns',
+      'receive Orders_foreign elsewhere',
       'receive Orders_index order.placed',
       'receive Orders_link node.{word2}',
+      'receive Orders_nightly nightly',
       'receive Orders_odd null',
       'receive Orders_quote quotes.v2',
+      'receive Orders_replay order.placed',
       'receive Orders_sum patterns',
       'send Checkout_place emails',
       'send Checkout_place_2 null',
@@ -58,6 +62,8 @@ test('it has all that the app sends and handles', () => {
     ],
   );
   assert.deepEqual(document.operations.Orders_index['x-nestmq'], { queue: 'search', tags: ['eu'] });
+  assert.deepEqual(document.operations.Orders_replay['x-nestmq'], { queue: 'replay', stream: 'history' });
+  assert.deepEqual(document.operations.Orders_nightly['x-nestmq'].schedule, { cron: '0 2 * * *' });
   assert.equal(document.channels.odd_name['x-address'], 'odd {name}?#/~');
   assert.deepEqual(document.channels.billing.servers, [{ $ref: '#/servers/eu' }]);
   assert.equal(document.channels.shop_order_placed.bindings.amqp.exchange.vhost, 'a/b');
