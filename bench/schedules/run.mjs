@@ -22,7 +22,9 @@ async function measure(step, work) {
   const delays = monitorEventLoopDelay({ resolution: 5 });
   const [startMs, startCpu] = [performance.now(), process.cpuUsage()];
   delays.enable();
+  await sleep(10);
   await work();
+  await sleep(10);
   delays.disable();
   const { user, system } = process.cpuUsage(startCpu);
   const figures = {
@@ -41,7 +43,10 @@ function declare(index) {
 
 async function declareAll() {
   for (let from = 0; from < COUNT; from += AT_ONCE)
-    await Promise.all(Array.from({ length: Math.min(AT_ONCE, COUNT - from) }, (_, at) => declare(from + at)));
+    await Promise.all([
+      sleep(0),
+      ...Array.from({ length: Math.min(AT_ONCE, COUNT - from) }, (_, at) => declare(from + at)),
+    ]);
 }
 
 async function tickAll() {

@@ -23,6 +23,7 @@ const MAX_PROPERTIES_BYTES = 64 * KIB;
 /** These ask something of one publish, or tell of one message's past. */
 const UNFIT_HEADER = /^(x-(deliver-a(fter|t)|dedup-id|death|nestmq-.*|schedule-id|scheduled-at)|B?CC)$/;
 
+const STRICT_DECLARATION = z.strictObject(DECLARATION);
 const TEXT = z.string().optional();
 /** The properties that a schedule's message may have. The broker sets its id, timestamp and delivery mode. */
 export const TICK_PROPERTIES = z.strictObject({
@@ -49,7 +50,7 @@ export async function declareSchedule(
   body: Uint8Array | string,
 ): Promise<Declared> {
   actor.grant.require(PUT_SCHEDULE.permission, 'queue', queue);
-  const checked = validate(z.strictObject(DECLARATION), declaration);
+  const checked = validate(STRICT_DECLARATION, declaration);
   const address = { exchange: '', routingKey: queue };
   const given = newMessage(address, validate(TICK_PROPERTIES, properties) as PublishOptions, body);
   const { message } = new Publication(actor, given, address);

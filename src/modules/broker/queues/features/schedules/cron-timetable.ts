@@ -1,13 +1,16 @@
 import { Cron, CronDate, CronPattern } from 'croner';
+import { BoundedCache } from '../../../../../common/bounded-cache.js';
 import type { Span, Timetable } from './timetable.js';
 
 /** A span of more ticks than this is counted by the calendar. */
 const MAX_STEPS = 32;
 const CLOCK_FIELDS = ['hour', 'minute', 'second'] as const;
+/** Each of these takes 80 KiB, so a timetable does not keep its own. */
+const crons = new BoundedCache<Cron>(16);
 
 /** The ticks of a cron expression in a time zone. */
 export class CronTimetable implements Timetable {
-  private readonly cron: Cron;
+  private readonly spelledOut: string;
   /** The values that each field of the time of day matches. */
   private readonly times: Record<(typeof CLOCK_FIELDS)[number], number[]>;
   private readonly dayFields: string;
@@ -29,14 +32,13 @@ export class CronTimetable implements Timetable {
     // croner fires a skipped or repeated local time once only if it is spelled out, so steps are written as lists.
     // An expression for every hour names no time of day, and keeps its pace through a change of the clocks.
     const hours = this.times.hour.length === hour.length ? '*' : this.times.hour.join();
-    this.cron = new Cron(
-      `${this.times.second.join()} ${this.times.minute.join()} ${hours} ${this.dayFields}`,
-      {
-        timezone: this.timeZone,
-        fixedTimeRule: 'no-wildcard',
-        sloppyRanges: true,
-      },
-    );
+    this.spelledOut = `${this.times.second.join()} ${this.times.minute.join()} ${hours} ${this.dayFields}`;
+  }
+
+  private get cron(): Cron {
+    const { spelledOut, timeZone } = this;
+    const options = { timezone: timeZone, fixedTimeRule: 'no-wildcard', sloppyRanges: true } as const;
+    return crons.get(`${timeZone} ${spelledOut}`, () => new Cron(spelledOut, options));
   }
 
   /** Gives `Infinity` for a day that never comes, and throws if the time zone is unknown. */

@@ -7,7 +7,7 @@ import { SCAN_LIMIT, SERIES } from '../../queue-storage.js';
 import type { ScheduleDefinition } from './schedule-operations.js';
 
 /** This is roughly what a schedule takes in memory, without its texts. */
-const SCHEDULE_BYTES = 450;
+const SCHEDULE_BYTES = 500;
 /** However small the account is, it has this much room for schedules. */
 const GUARANTEED_BYTES = 64 * MIB;
 const NO_ADDRESS = { exchange: '', routingKey: '' };

@@ -1,3 +1,4 @@
+import { BoundedCache } from '../../../../../common/bounded-cache.js';
 import { errorMessage } from '../../../../../common/error-message.js';
 import { preconditionFailed } from '../../../broker-error.js';
 import { quote } from '../../../quote.js';
@@ -6,20 +7,12 @@ import type { Timing } from './schedule-operations.js';
 import { intervalTimetable, type Timetable } from './timetable.js';
 
 export const DEFAULT_TIME_ZONE = 'UTC';
-/** A parsed expression takes about 80 KiB, so schedules keep only its text. */
-const MAX_PARSED = 64;
-const parsed = new Map<string, CronTimetable>();
+/** Schedules keep only the text of their expression, and share what is worked out from it. */
+const timetables = new BoundedCache<CronTimetable>(10_000);
 
 export function timetableOf({ cron, timeZone = DEFAULT_TIME_ZONE, everyMs }: Timing): Timetable {
   if (cron === undefined) return intervalTimetable(everyMs!);
-  const key = `${timeZone} ${cron}`;
-  let timetable = parsed.get(key);
-  if (!timetable) {
-    timetable = new CronTimetable(cron, timeZone);
-    if (parsed.size >= MAX_PARSED) parsed.delete(parsed.keys().next().value!);
-    parsed.set(key, timetable);
-  }
-  return timetable;
+  return timetables.get(`${timeZone} ${cron}`, () => new CronTimetable(cron, timeZone));
 }
 
 /** The first tick of a new timing. It refuses one that cannot be read, or would never tick. */
