@@ -47,6 +47,10 @@ export class OrdersService {
     return { id, email, item, quantity };
   }
 
+  count(state: OrderState): Promise<number> {
+    return this.outbox.transaction((manager: EntityManager) => manager.countBy(OrderRow, { state }));
+  }
+
   stateOf(id: string): Promise<OrderState | undefined> {
     return this.outbox.transaction(
       async (manager: EntityManager) => (await manager.findOneBy(OrderRow, { id }))?.state,

@@ -9,6 +9,7 @@ import { DatabaseModule } from './database.module.js';
 import { Mailer } from './mailer.js';
 import { PAYMENT_WINDOW_MS } from './order.js';
 import { OrdersService } from './orders.service.js';
+import { ReportsController } from './reports.controller.js';
 import { ShippingController } from './shipping.controller.js';
 import { ShopModule } from './shop.module.js';
 import { StockController } from './stock.controller.js';
@@ -86,4 +87,12 @@ test('an email with no address is dead-lettered at once', async () => {
   await settle();
   const [letter] = await broker.messages('emails.dlq');
   expect(letter?.headers['x-error']).toBe('ada is not an address');
+});
+
+test('the paid orders are reported each night at two, in Berlin', async () => {
+  await orders.pay((await orders.place(MUGS)).id);
+  // The day on which the clocks go back has 25 hours.
+  await pass(25 * 3_600_000);
+  const [time, paid] = [...app.get(ReportsController).reports].at(-1)!;
+  expect([time, paid]).toEqual([expect.stringMatching(/T0[01]:00:00.000Z$/), 1]);
 });
