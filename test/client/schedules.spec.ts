@@ -2,7 +2,7 @@ import { Controller } from '@nestjs/common';
 import { describe, expect, test } from '@jest/globals';
 import { MqConsumer, type MqConsumerOptions, type MqContext } from '../../libs/mq-client/src/index.js';
 import { until } from '../support/until.js';
-import { consumerOf, failureOf, startApp, testBroker } from './app.js';
+import { consumerOf, failureOf, relayTo, startApp, testBroker } from './app.js';
 
 const HOUR = 3_600_000;
 const DAY = 24 * HOUR;
@@ -116,5 +116,13 @@ describe('MqClient.schedule', () => {
     await expect(
       mq.schedule('digests', 's', { everyMs: DAY }, {}, { headers: { at: new Date() } }),
     ).rejects.toThrow('must be JSON');
+  });
+
+  test('is refused by name on another broker, as is the decorator', async () => {
+    const { url } = await relayTo((await testBroker()).url, { capabilities: {} });
+    const { mq } = await startApp({ url });
+    await expect(mq.schedule('q', 's', { everyMs: DAY })).rejects.toThrow(/^schedule failed .* needs NestMQ/);
+    await expect(mq.unschedule('q', 's')).rejects.toThrow(/^unschedule failed .* needs NestMQ/);
+    await expect(boot(url, { schedule: { everyMs: DAY } })).rejects.toThrow('schedule needs NestMQ');
   });
 });

@@ -108,10 +108,8 @@ export class ScheduleRecords {
     if (this.byTickId.size === 0) return;
     this.forgetPurge();
     this.purgeId = this.append(SERIES.schedules, Message.of(NO_ADDRESS, {}, Buffer.alloc(0)));
-    for (const [tickId, schedule] of this.byTickId) {
-      if (isSpared(tickId)) this.save(schedule);
-      else this.follow(schedule, null);
-    }
+    this.endTicks(isSpared);
+    for (const schedule of this.byTickId.values()) this.save(schedule);
   }
 
   /** The templates of these schedules, by their ids. One that is damaged or was removed meanwhile is missing. */
@@ -176,7 +174,18 @@ export class ScheduleRecords {
 
   private recoverPurge(id: number): void {
     this.purgeId = id;
-    for (const schedule of this.byTickId.values()) this.follow(schedule, null);
+    this.endTicks(() => false);
+  }
+
+  /** Clearing the map is far quicker than deleting most of its entries. */
+  private endTicks(isSpared: (tickId: number) => boolean): void {
+    const spared: LiveSchedule[] = [];
+    this.byTickId.forEach((schedule, tickId) => {
+      if (isSpared(tickId)) spared.push(schedule);
+      else schedule.tickId = null;
+    });
+    this.byTickId.clear();
+    for (const schedule of spared) this.byTickId.set(schedule.tickId!, schedule);
   }
 
   private forgetPurge(): void {

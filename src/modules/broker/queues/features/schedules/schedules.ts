@@ -229,14 +229,20 @@ class Schedules implements QueueComponent {
   private describe(schedule: LiveSchedule): ScheduleSummary {
     const { id, cron, timeZone, everyMs, missed, overlap, byDecorator, nextAtMs, lastAtMs, skipped } =
       schedule;
-    const definition = {
+    const unfinished = this.ticks.isUnfinished(schedule);
+    return {
       id,
-      ...(cron === undefined ? { everyMs } : { cron, timeZone }),
+      cron,
+      timeZone,
+      everyMs,
       missed,
       overlap,
       byDecorator,
+      nextAtMs,
+      lastAtMs,
+      unfinished,
+      skipped,
     };
-    return { ...definition, nextAtMs, lastAtMs, unfinished: this.ticks.isUnfinished(schedule), skipped };
   }
 
   private refuseIfBlocked(): void {
