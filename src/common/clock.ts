@@ -4,6 +4,9 @@ export interface Timer {
 
 /** Time and turns of the event loop are handed in, so that tests can move and replay them. */
 export abstract class Clock {
+  /** Only a clock that a test can move has this. It is how far that has moved it in all. */
+  declare readonly skippedMs?: number;
+
   /** Milliseconds since 1970. It jumps when someone sets the system's time. */
   abstract wallMs(): number;
   /** Milliseconds from any origin. It never jumps. */

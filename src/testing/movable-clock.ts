@@ -11,7 +11,7 @@ interface Pending {
 export class MovableClock implements Clock {
   private readonly real = new SystemClock();
   private readonly pending = new Set<Pending>();
-  private skippedMs = 0;
+  skippedMs = 0;
 
   wallMs(): number {
     return this.real.wallMs() + this.skippedMs;

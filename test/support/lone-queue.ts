@@ -111,8 +111,9 @@ export class LoneQueue {
   }
 
   /** Says whether the queue took the message. */
-  publish(name: string, { key, bytes = 0, ...properties }: PublishOptions = {}) {
-    const headers = key === undefined ? undefined : { 'x-order-key': key };
+  publish(name: string, { key, fairKey, bytes = 0, ...properties }: PublishOptions = {}) {
+    const headers =
+      (key ?? fairKey) === undefined ? undefined : { 'x-order-key': key, 'x-fair-key': fairKey };
     const all = { deliveryMode: 2, messageId: name, headers, ...properties };
     const accepted = this.queue.enqueue(
       Message.of({ exchange: '', routingKey: name }, all, Buffer.alloc(bytes)),
@@ -120,6 +121,12 @@ export class LoneQueue {
     );
     this.queue.checkInvariants();
     return accepted !== false;
+  }
+
+  /** Makes a stored message unreadable. */
+  damage(name: string) {
+    for (const { rows } of this.series.values())
+      for (const [id, { message }] of rows) if (nameOf(message) === name) rows.delete(id);
   }
 
   async consume(prefetch = Infinity, options: Partial<ConsumerOptions> = {}) {
@@ -148,6 +155,7 @@ export class LoneQueue {
 
 interface PublishOptions {
   key?: string;
+  fairKey?: string;
   bytes?: number;
   deliveryMode?: number;
   priority?: number;
@@ -167,6 +175,10 @@ class TestConsumer implements Subscriber {
     options: Partial<ConsumerOptions>,
   ) {
     this.options = { noAck: false, exclusive: false, priority: 0, retryDelaysMs: undefined, ...options };
+  }
+
+  get unsettledCount() {
+    return this.held.size;
   }
 
   ready() {

@@ -16,6 +16,8 @@ export interface BrokerLimits {
   readonly messageMemoryBytes: number;
   /** Ids that one queue remembers for deduplication. */
   readonly maxDedupIds: number;
+  /** The different values of `x-fair-key` among one queue's ready and unsettled messages. */
+  readonly maxFairKeys: number;
 }
 
 export const DEFAULT_LIMITS: BrokerLimits = {
@@ -26,4 +28,5 @@ export const DEFAULT_LIMITS: BrokerLimits = {
   maxUnsettledBytes: 512 * MIB,
   messageMemoryBytes: 1024 * MIB,
   maxDedupIds: 2 ** 23,
+  maxFairKeys: 1_000_000,
 };

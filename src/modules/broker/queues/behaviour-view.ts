@@ -8,7 +8,7 @@ import type { DeathReason } from './features/dead-letters/death-headers.js';
 import { Entry } from './entry.js';
 import type { QueueCore } from './queue-core.js';
 import type { QueueView } from './queue-feature.js';
-import type { Lane } from './ready/lane.js';
+import type { LaneFront } from './ready/lane.js';
 import type { Setting } from './settings/setting.js';
 import type { QueueTraits } from './types/queue-traits.js';
 
@@ -75,16 +75,16 @@ export class BehaviourView implements QueueView {
     if (!this.deadLetters.admitsDrop()) return true;
     // Messages that are parked behind an order key came before all that are still in the lanes.
     if (keys?.parkedCount) return keys.evict(count, (entry) => this.deadLetters.sendOrDrop(entry, reason));
-    const lane = lanes.next();
+    const lane = lanes.oldest();
     const entry = lane && this.firstToDrop(lane);
     if (!entry) return false;
-    lanes.shift(entry);
+    lanes.shiftOldest(entry);
     this.deadLetters.sendOrDrop(entry, reason);
     return true;
   }
 
   dropFirstIf(test: (first: StoredMessage) => boolean, reason: DeathReason): boolean {
-    for (const lane of this.core.lanes.all) {
+    for (const lane of this.core.lanes.fronts()) {
       const head = lane.head();
       const entry = head && test(head) && this.firstToDrop(lane);
       if (!entry) continue;
@@ -106,7 +106,7 @@ export class BehaviourView implements QueueView {
   }
 
   /** Gives the lane's first message if it is in memory, and otherwise reads it as soon as it could be moved. */
-  private firstToDrop(lane: Lane): Entry | undefined {
+  private firstToDrop(lane: LaneFront): Entry | undefined {
     const { settings, throttle } = this.core;
     const head = lane.head();
     if (!head || head instanceof Entry) return head;

@@ -14,3 +14,4 @@ export {
   RUN_SCHEDULE,
 } from './features/schedules/schedule-operations.js';
 export { LOCATE_IN_STREAM } from './stream/stream-operations.js';
+export { LIST_FAIR_KEYS, READ_LIMITS } from './features/limits/limit-operations.js';

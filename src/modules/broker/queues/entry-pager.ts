@@ -20,6 +20,7 @@ export class PagedEntry {
   readonly series: MessageSeries | undefined;
   readonly subscriber: Subscriber | undefined;
   readonly orderKey: string | undefined;
+  readonly fairKey: string | undefined;
   readonly deliveryCount: number;
   readonly failedAttempts: number;
   readonly suspectedPoison: boolean;
@@ -38,6 +39,7 @@ export class PagedEntry {
     this.series = entry.series;
     this.subscriber = entry.subscriber;
     this.orderKey = entry.orderKey;
+    this.fairKey = entry.fairKey;
     this.deliveryCount = entry.deliveryCount;
     this.failedAttempts = entry.failedAttempts;
     this.suspectedPoison = entry.suspectedPoison;

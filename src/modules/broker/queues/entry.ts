@@ -3,11 +3,14 @@ import type { MessageSeries, StoredMessage } from '../ports/message-store.js';
 import type { Subscriber } from './queue-handle.js';
 
 /** This is roughly what the objects around a message take in memory. */
-const ENTRY_OVERHEAD_BYTES = 300;
+export const ENTRY_OVERHEAD_BYTES = 300;
+/** Messages with a fair key are in the lane with this number plus their priority. It is part of the stored format. */
+export const FIRST_FAIR_LANE = 1024;
 
 /** A message in one queue, while it is in memory. */
 export class Entry implements StoredMessage {
-  readonly dueAtMs: number = 0;
+  /** Retries with a fair key share their lane with other messages, and are told from them by having this time. */
+  dueAtMs = 0;
   deliveryCount = 0;
   failedAttempts = 0;
   /** Where it is stored, if it is. */
@@ -17,6 +20,7 @@ export class Entry implements StoredMessage {
   /** Its last consumer died or timed out, and this message may have been the cause. */
   suspectedPoison = false;
   readonly orderKey: string | undefined;
+  readonly fairKey: string | undefined;
 
   constructor(
     readonly id: number,
@@ -26,12 +30,14 @@ export class Entry implements StoredMessage {
     readonly lane: number,
   ) {
     this.orderKey = orderKeyOf(message);
+    this.fairKey = lane >= FIRST_FAIR_LANE ? fairKeyOf(message) : undefined;
   }
 
   static from(stored: StoredMessage, lane: number, id: number = stored.id): Entry {
     const entry = new Entry(id, stored.message, stored.enqueuedAtMs, lane);
     entry.deliveryCount = stored.deliveryCount;
     entry.failedAttempts = stored.failedAttempts;
+    if (lane >= FIRST_FAIR_LANE) entry.dueAtMs = stored.dueAtMs;
     return entry;
   }
 
@@ -48,6 +54,10 @@ export function revised(stored: StoredMessage, changes: Partial<StoredMessage>):
 
 export function orderKeyOf(message: Message): string | undefined {
   return identifierHeader(message, 'x-order-key');
+}
+
+export function fairKeyOf(message: Message): string | undefined {
+  return identifierHeader(message, 'x-fair-key') || undefined;
 }
 
 export function identifierHeader(message: Message, name: `x-${string}`): string | undefined {

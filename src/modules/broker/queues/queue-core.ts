@@ -9,6 +9,7 @@ import { Consumers, type SingleActiveRule } from './delivery/consumers.js';
 import type { LateSettlements } from './delivery/late-settlements.js';
 import type { Entry } from './entry.js';
 import { EntryPager, type PagedEntry } from './entry-pager.js';
+import { DeliveryLimits } from './features/limits/delivery-limits.js';
 import { Lanes } from './ready/lanes.js';
 import { OrderKeys } from './features/order-keys.js';
 import { TtlHistory } from './features/ttl-history.js';
@@ -43,6 +44,8 @@ export class QueueCore implements FifoOwner {
   source: { refill(): void } | undefined = undefined;
   /** The deliveries whose messages have left the queue, and which their consumers have yet to settle. */
   withdrawnIds: Set<number> | undefined = undefined;
+  /** This is created for the first limit, or the first deferral with a scope. */
+  limits: DeliveryLimits | undefined = undefined;
   private lock: LimitFunction | undefined = undefined;
 
   constructor(
@@ -57,7 +60,9 @@ export class QueueCore implements FifoOwner {
     this.ttls = new TtlHistory(this);
     this.throttle = new MoveThrottle(context, pump);
     this.pager = new EntryPager(context, this.storage, this.throttle);
-    this.unsettled = new UnsettledEntries(context, this.pager, settings.singleActiveConsumer);
+    this.unsettled = new UnsettledEntries(context, this.pager, settings.singleActiveConsumer, (key, change) =>
+      this.lanes.keys?.countActive(key, change),
+    );
     this.lanes = new Lanes(this, settings);
     this.consumers = new Consumers(settings.singleActiveConsumer ? this.singleActive() : undefined);
   }
@@ -82,6 +87,10 @@ export class QueueCore implements FifoOwner {
     return (this.keys ??= new OrderKeys(this));
   }
 
+  deliveryLimits(): DeliveryLimits {
+    return (this.limits ??= new DeliveryLimits(this));
+  }
+
   watch(watcher: MessageWatcher): void {
     (this.watchers ??= new MessageWatchers()).all.push(watcher);
   }
@@ -92,13 +101,12 @@ export class QueueCore implements FifoOwner {
 
   /** Stores a new entry, if it is durable. */
   persist(entry: Entry): void {
-    if (this.storage.isDurable(entry.message)) this.lanes.numbered(entry.lane).durable.persist(entry);
+    if (this.storage.isDurable(entry.message)) this.lanes.numbered(entry.lane).persist(entry);
   }
 
   /** Puts a new entry at the end of its lane. */
   append(entry: Entry): void {
-    const lane = this.lanes.numbered(entry.lane);
-    (entry.series ? lane.durable : lane.transient).push(entry);
+    this.lanes.numbered(entry.lane).push(entry);
   }
 
   /** Removes an entry that has left its lane from the store, and frees its order key. */
@@ -134,7 +142,7 @@ export class QueueCore implements FifoOwner {
     (paged ?? entry)?.subscriber?.withdrawn?.(id);
   }
 
-  lost({ id, orderKey }: PagedEntry): void {
+  lost({ id, orderKey }: Pick<PagedEntry, 'id' | 'orderKey'>): void {
     this.atomically(() => this.watchers?.left(id, DAMAGED, undefined));
     if (orderKey !== undefined) this.keys?.release(orderKey, id);
   }

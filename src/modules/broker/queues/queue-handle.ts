@@ -5,6 +5,7 @@ import type { Deferral } from './features/deferral.js';
 import type { JobRequest } from './features/jobs/job-request.js';
 import type { OperationName } from './queue-operation.js';
 import type { FollowStatus } from './features/follow/follow-status.js';
+import type { Limits } from './settings/limit-settings.js';
 import type { QueueSettings } from './settings/queue-settings.js';
 import type { StreamBounds, StreamPage, StreamRead, StreamSubscription } from './stream/stream-read.js';
 
@@ -52,6 +53,12 @@ export interface ConsumerOptions {
   readonly retryDelaysMs: readonly number[] | undefined;
   /** It holds messages that it has not started, so a timeout cannot be blamed on all that it holds. */
   readonly readsAhead?: boolean;
+  /** These hold for the whole queue, for as long as it consumes. */
+  readonly limits?: Limits;
+  /** How many deliveries it can start at once. While its queue has a limit it gets no more, so that none waits with it. */
+  readonly concurrency?: number;
+  /** It wants the queue's rates spread evenly over their windows. */
+  readonly isPaced?: boolean;
   /** Present if the queue is a stream. */
   readonly stream?: StreamSubscription;
 }
@@ -61,6 +68,8 @@ export interface Subscriber {
   readonly options: ConsumerOptions;
   /** How many deliveries it may hold, or 0 for any number. A queue on another node uses this in place of `ready`. */
   readonly prefetch?: number;
+  /** How many deliveries it holds. Only one that has a `concurrency` must say. */
+  readonly unsettledCount?: number;
   /** Its settlements are part of transactions, so none of them can wait for a message to be read back. */
   readonly settlesAtomically?: boolean;
   /** Says whether it has room for a delivery. After `false`, the queue does not ask again until `wake`. */
@@ -135,6 +144,11 @@ export interface ScheduleFigures {
 /** How many records of jobs a queue keeps. */
 export type JobCounts = Readonly<Record<'unfinished' | 'completed' | 'failed' | 'cancelled', number>>;
 
+/** What can hold a whole queue back, and what a single fair key. */
+export type QueueHold = 'rate-limit' | 'max-active' | 'deferral';
+export type KeyHold = `key-${QueueHold}`;
+export type Hold = QueueHold | KeyHold;
+
 export interface QueueStatus {
   readonly ready: number;
   readonly readyBytes: number;
@@ -150,6 +164,10 @@ export interface QueueStatus {
   /** The age of the message that is next in line, or 0 if there is none. */
   readonly headAgeMs: number;
   readonly counters: Counters;
+  /** The limit that keeps all of its ready messages from going out, if there is one. */
+  readonly heldBy?: Hold;
+  /** How many fair keys it has, and how many keys a limit holds back. A queue that never had any leaves it out. */
+  readonly fairKeys?: { readonly count: number; readonly held: number };
   /** Present from the queue's first job on. */
   readonly jobs?: JobCounts;
   /** Present if it has schedules, or had some since it opened. */

@@ -17,7 +17,7 @@ import { Entry } from './entry.js';
 import { followedStream } from './features/follow/follow-settings.js';
 import type { QueueTraits } from './types/queue-traits.js';
 
-/** These numbers are part of the stored format. Series 0 to 255 are the priorities. */
+/** These numbers are part of the stored format. Series 0 to 255 are the priorities; see also `FIRST_FAIR_LANE`. */
 export const SERIES = {
   dueRetries: 256,
   retrying: 257,
@@ -26,6 +26,7 @@ export const SERIES = {
   dedupIds: 260,
   parked: 261,
   ttlHistory: 262,
+  deliveryLogs: 263,
   schedules: 270,
   scheduleTemplates: 271,
   jobStarts: 275,
@@ -46,6 +47,7 @@ const RECORD_SERIES: readonly number[] = [
   SERIES.childOutcomes,
   SERIES.childReports,
   SERIES.dedupIds,
+  SERIES.deliveryLogs,
   SERIES.jobPurge,
   SERIES.jobStarts,
   SERIES.jobStates,
@@ -74,10 +76,10 @@ export function fetchBatchSize(largestBytes: number): number {
  * Says whether the messages of this entry's series go out in the order of their ids. If they do, one stored
  * mark, the highest id that was delivered, tells after a restart which of them are redeliveries. A message
  * with an order key can be parked and overtaken, so its delivery is stored with the message instead. A retry
- * that is due is never parked, because it still holds its key.
+ * that is due is never parked, because it still holds its key. Fair keys overtake one another all the time.
  */
-export function isDeliveredInOrder({ orderKey, lane }: Entry): boolean {
-  return orderKey === undefined || lane === SERIES.dueRetries;
+export function isDeliveredInOrder({ orderKey, fairKey, lane }: Entry): boolean {
+  return (orderKey === undefined && fairKey === undefined) || lane === SERIES.dueRetries;
 }
 
 /** One queue's share of the message store, and the numbering of its messages. */
@@ -132,7 +134,9 @@ export class QueueStorage {
     if (stored.id <= this.durableStore!.recoveredLastId) {
       const marked = isDeliveredInOrder(entry) && stored.id <= series.recovered.deliveredThroughId;
       if (marked) entry.deliveryCount ||= 1;
-      entry.suspectedPoison = lane === SERIES.dueRetries ? marked : entry.deliveryCount > 0;
+      // A retry with a fair key may have been out if it has had a delivery that no failure accounts for.
+      const explained = entry.dueAtMs === 0 ? 0 : entry.failedAttempts;
+      entry.suspectedPoison = lane === SERIES.dueRetries ? marked : entry.deliveryCount > explained;
     }
     return entry;
   }

@@ -82,6 +82,9 @@ export class Queue implements QueueHandle {
   }
 
   async open(): Promise<void> {
+    const { core } = this;
+    // This reads a whole backlog, so the broker does not wait for it, and the queue takes publishes meanwhile.
+    if (core.lanes.isRecovering) void core.exclusively(() => core.lanes.recover());
     await this.core.ttls.recover();
     await this.delays.recover();
     await this.components.recover(COMPONENT_KINDS, this.core.storage.recoveredSeries);
@@ -94,6 +97,7 @@ export class Queue implements QueueHandle {
     this.core.ttls.configure(settings);
     if (this.core.ttls.limitsAny) this.behaviours.start(messageExpiry);
     this.behaviours.configure(settings);
+    if (this.core.limits || settings.limits.length > 0) this.core.deliveryLimits().configure(settings.limits);
     this.touch();
     this.components.configure();
     for (const timed of this.delays.all) timed.arm();
@@ -126,12 +130,15 @@ export class Queue implements QueueHandle {
     if (closed) throw new BrokerError('NOT_FOUND', `no ${queue}`);
     if (settings.type.allowsExclusiveConsumers && !consumers.admits(subscriber))
       throw new BrokerError('ACCESS_REFUSED', `${queue} in exclusive use`);
+    const { limits } = subscriber.options;
+    if (limits) this.core.deliveryLimits().addConsumer(limits);
     consumers.add(subscriber);
   }
 
   unsubscribe(subscriber: Subscriber): void {
     const { consumers, definition, host } = this.core;
     if (!consumers.remove(subscriber)) return;
+    if (subscriber.options.limits) this.core.limits!.removeConsumer(subscriber.options.limits);
     if (definition.autoDelete && consumers.count === 0)
       host.retireQueue(definition.name, definition.id, 'last-consumer');
     this.touch();
@@ -184,6 +191,8 @@ export class Queue implements QueueHandle {
       overdue: scheduled?.overdue === true || this.delays.all.some(({ overdue }) => overdue),
       headAgeMs: head ? Math.max(context.time.nowMs() - head.enqueuedAtMs, 0) : 0,
       counters,
+      heldBy: this.core.limits?.heldBy(),
+      fairKeys: lanes.keys?.figures,
       jobs: this.components.find(jobs)?.counts,
       following: follower?.status(),
       ...(scheduled && { schedules: scheduled.figures }),
@@ -224,7 +233,8 @@ export class Queue implements QueueHandle {
     core.keys?.forget();
     this.components.close(this.destroyed);
     for (const part of [this.dispatcher, core.throttle, this.behaviours, ...this.delays.all]) part?.close();
-    for (const lane of core.lanes.all) lane.forget();
+    core.limits?.close();
+    core.lanes.close();
     core.consumers.close();
   }
 
@@ -264,7 +274,8 @@ export class Queue implements QueueHandle {
       const waiting = core.readyCount + delays.count('delayed') + delays.count('retrying');
       const spared = core.unsettled.bySeries();
       core.atomically(() => {
-        for (const lane of core.lanes.all) lane.clear(spared, !!core.keys?.parkedCount);
+        core.lanes.clear(spared, !!core.keys?.parkedCount);
+        core.limits?.purged();
         for (const timed of delays.all) timed.clear();
         core.keys?.clear(core.unsettled.unpacked());
         core.watchers?.purged();
@@ -305,7 +316,8 @@ export class Queue implements QueueHandle {
 
   private admit(message: Message, directives: Directives | undefined, accepted?: () => void): boolean {
     const { core, dispatcher } = this;
-    if (!directives?.isCommitted && this.behaviours.refuses(message)) return false;
+    if (!directives?.isCommitted && (core.lanes.keys?.refuses(message) || this.behaviours.refuses(message)))
+      return false;
     accepted?.();
     core.counters.published++;
     this.behaviours.accepted(message);

@@ -5,6 +5,7 @@ import type { Message } from '../message/message.js';
 import { deadLetterQueueName } from '../queues/features/dead-letters/dead-letters.js';
 import type { DeclaredQueue } from '../queues/declared-queue.js';
 import type { ConsumerOptions, QueueHandle } from '../queues/queue-handle.js';
+import { checkLimits, readLimits } from '../queues/settings/limit-settings.js';
 import { RETRY_DELAYS } from '../queues/settings/queue-settings.js';
 import { streamSubscriptionOf } from '../queues/stream/stream-subscription.js';
 import { quote } from '../quote.js';
@@ -74,7 +75,28 @@ export class Consumer implements Recipient, Subscription {
     this.timeoutMs = checkField(args['x-consumer-timeout'], integer(1), subject('x-consumer-timeout'));
     this.maxStarted = checkField(args['x-max-started'], integer(1), subject('x-max-started')) ?? Infinity;
     const readsAhead = checkField(args['x-read-ahead'], flag, subject('x-read-ahead'));
-    this.options = { noAck, exclusive, priority, retryDelaysMs, readsAhead, stream };
+    checkLimits(args, 'x-', subject);
+    const limits = readLimits(args, 'x-');
+    if (limits && queue.settings.type.isLog)
+      throw preconditionFailed(
+        `the stream ${quote(queue.name)} takes no limits; give them to a queue that follows it`,
+      );
+    const concurrency = checkField(args['x-concurrency'], integer(1), subject('x-concurrency'));
+    const isPaced = checkField(args['x-paced'], flag, subject('x-paced'));
+    for (const name of ['x-max-active', 'x-key-max-active', 'x-concurrency'])
+      if (noAck && args[name] !== undefined)
+        throw preconditionFailed(`${subject(name)} needs acknowledgements`);
+    this.options = {
+      noAck,
+      exclusive,
+      priority,
+      retryDelaysMs,
+      limits,
+      concurrency,
+      isPaced,
+      readsAhead,
+      stream,
+    };
     this.hearsOfCancels = checkField(args['x-notify-cancel'], flag, subject('x-notify-cancel')) ?? false;
     this.handle = queue.handle;
     this.noAck = noAck;

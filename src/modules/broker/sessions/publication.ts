@@ -126,6 +126,7 @@ export class Publication {
     this.directives = { delayMs, deliverAtMs, dedupId: checkHeader(message, 'x-dedup-id', LABEL) };
     if (this.exchange.delays) checkHeader(message, 'x-delay', PLUGIN_DELAY);
     checkHeader(message, 'x-order-key', LABEL);
+    checkHeader(message, 'x-fair-key', LABEL);
     checkHeader(message, 'x-tag', LABEL);
     checkHeader(message, 'x-key', LABEL);
     const [cc, bcc] = [checkHeader(message, 'CC', COPY_KEYS), checkHeader(message, 'BCC', COPY_KEYS)];

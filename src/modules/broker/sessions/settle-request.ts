@@ -14,6 +14,7 @@ const MAX_ERROR_CHARS = 4096;
 const MAX_LISTED_EXCHANGES = 100;
 const TAG = amount(1, Number.MAX_SAFE_INTEGER);
 const OUTCOME = oneOf('retry', 'dead', 'defer', 'release', 'touch', 'complete', 'progress');
+const SCOPE = oneOf('queue', 'key');
 const DELAY = amount(0, TEN_YEARS_MS);
 const ERROR: FieldCheck<string> = {
   expected: 'a string',
@@ -36,6 +37,9 @@ export function readSettleRequest(message: Message): SettleRequest {
   if (tag === undefined || outcome === undefined) {
     throw preconditionFailed("a settle needs the headers 'x-delivery-tag' and 'x-outcome'");
   }
+  const scope = checkHeader(message, 'x-defer-scope', SCOPE);
+  if (scope && outcome !== 'defer')
+    throw preconditionFailed("the header 'x-defer-scope' needs the outcome 'defer'");
   if (outcome === 'touch') return { kind: 'touch', tag };
   if (outcome === 'progress')
     return { kind: 'progress', tag, progress: checkJobReport('progress', message.body().toString()) };
@@ -49,7 +53,8 @@ export function readSettleRequest(message: Message): SettleRequest {
     by: 'settle',
     afterMs: checkHeader(message, 'x-retry-after', DELAY),
     error: checkHeader(message, 'x-error', ERROR),
-    deferral: outcome === 'defer' ? { limitMs: checkHeader(message, 'x-defer-limit', DELAY) } : undefined,
+    deferral:
+      outcome === 'defer' ? { limitMs: checkHeader(message, 'x-defer-limit', DELAY), scope } : undefined,
   };
   return { kind: 'settle', tag, settlement };
 }
@@ -67,6 +72,7 @@ export function describeQueue(actor: Actor, name: string, request: Message): Fie
   return {
     'x-consumer-timeout': settings.consumerTimeoutMs ?? actor.vhost.context.limits.consumerTimeoutMs,
     'x-arguments': definition.arguments,
+    'x-movable-clock': actor.vhost.context.clock.skippedMs === undefined ? undefined : true,
     'x-routed-by': start === undefined ? undefined : exchangesInto(queue, actor.vhost, start, request),
   };
 }

@@ -9,6 +9,7 @@ import {
   withStartAsText,
 } from '../queues/features/follow/follow-settings.js';
 import type { DeclaredQueue } from '../queues/declared-queue.js';
+import { checkLimits, withNewLimits } from '../queues/settings/limit-settings.js';
 import {
   checkQueueDefinition,
   comparedArguments,
@@ -101,6 +102,7 @@ export async function declareQueue(actor: Actor, request: QueueRequest): Promise
       const existing = accessQueue(actor, wanted.name);
       if (wanted.exclusive !== existing.definition.exclusive) throw locked(existing);
       requireSameQueue(wanted, existing.definition);
+      await followLimits(vhost, existing.definition, wanted);
       const reselected = withSelectionOf(wanted, existing.definition);
       if (reselected) await vhost.topology.commit([{ action: 'put', queue: reselected }]);
       existing.handle.touch();
@@ -120,6 +122,20 @@ export async function declareQueue(actor: Actor, request: QueueRequest): Promise
   // Whatever is published after the answer must come after the group's start, even through a crash.
   if (stream !== undefined) await declared.handle.call(START_FOLLOWING, null);
   return declared;
+}
+
+/** A second declaration changes the limits that it gives, so that a deploy can tune them. */
+async function followLimits(
+  vhost: VirtualHost,
+  current: QueueDefinition,
+  wanted: QueueDefinition,
+): Promise<void> {
+  checkLimits(wanted.arguments, 'x-', (name) => `arg '${name}' for ${describe(current)}`);
+  const changed = withNewLimits(current.arguments, wanted.arguments);
+  if (!changed) return;
+  const queue = { ...current, arguments: changed };
+  checkQueueDefinition(queue);
+  await vhost.topology.commit([{ action: 'put', queue }]);
 }
 
 /** A passive declare. It waits for earlier edits, such as the deletion of an auto-delete queue. */

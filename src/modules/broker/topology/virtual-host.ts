@@ -194,7 +194,7 @@ export class VirtualHost implements QueueHost, Destinations {
   private putQueue(definition: QueueDefinition): void {
     const existing = this.queues.get(definition.name);
     if (existing) {
-      // A consumer group's arguments can change.
+      // Limits, and a consumer group's arguments, can change.
       existing.definition = definition;
       existing.settings = resolveQueueSettings(definition, existing.policy?.definition);
       return;

@@ -332,6 +332,9 @@ export class ClusterQueue implements QueueHandle {
       get prefetch() {
         return subscriber.prefetch;
       },
+      get unsettledCount() {
+        return subscriber.unsettledCount;
+      },
       ready: () => subscriber.ready(),
       readyForIsolation: () => subscriber.readyForIsolation(),
       setIsolated: (isolated) => subscriber.setIsolated(isolated),

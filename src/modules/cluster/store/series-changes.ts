@@ -75,7 +75,9 @@ export class SeriesChanges {
         at: place(bytes.subarray(0, size)),
         size,
       }));
-    return { ...totals, removed: multirange(removed), chunks, attempts: [...this.attempts.values()] };
+    // A delivery with a key is stored, and mostly acked before this batch is written.
+    const attempts = [...this.attempts.values()].filter(({ id }) => !removed.has(id));
+    return { ...totals, removed: multirange(removed), chunks, attempts };
   }
 
   /**

@@ -27,6 +27,7 @@ const CAPABILITIES = [
   'nestmq.extensions',
   'nestmq.jobs',
   'nestmq.long-jobs',
+  'nestmq.limits',
   'nestmq.operations',
   'nestmq.consumer-groups',
 ];

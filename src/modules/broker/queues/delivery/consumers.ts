@@ -25,11 +25,25 @@ export class Consumers {
   private active: Subscriber | undefined = undefined;
   /** This consumer outranks the active one, and takes over when that has settled all it holds. Until then nobody is served. */
   private successor: Subscriber | undefined = undefined;
+  private pacedCount = 0;
+  private isLimited = false;
 
   constructor(private readonly singleActive: SingleActiveRule | undefined) {}
 
   get count(): number {
     return this.places.size;
+  }
+
+  /** Some consumer wants rates spread evenly over their windows. */
+  get wantPace(): boolean {
+    return this.pacedCount > 0;
+  }
+
+  /** Under a limit, a delivery that waited with its consumer would start late, or keep a place from an idle one. */
+  setLimited(isLimited: boolean): void {
+    const isLifted = this.isLimited && !isLimited;
+    this.isLimited = isLimited;
+    if (isLifted) for (const subscriber of this.places.keys()) this.wake(subscriber);
   }
 
   admits({ options }: Subscriber): boolean {
@@ -40,6 +54,7 @@ export class Consumers {
     const { priority, exclusive } = subscriber.options;
     this.places.set(subscriber, new Place(subscriber, priority));
     if (exclusive) this.exclusive = subscriber;
+    if (subscriber.options.isPaced) this.pacedCount++;
     this.sole = undefined;
     if (!this.singleActive) return;
     const place = new Place(subscriber, this.singleActive.byPriority ? priority : 0);
@@ -55,6 +70,7 @@ export class Consumers {
     if (!place) return false;
     this.awake.remove(place);
     this.places.delete(subscriber);
+    if (subscriber.options.isPaced) this.pacedCount--;
     this.succession?.order.remove(this.succession.places.get(subscriber)!);
     this.succession?.places.delete(subscriber);
     if (this.exclusive === subscriber) this.exclusive = undefined;
@@ -147,6 +163,8 @@ export class Consumers {
 
   private hasRoom(subscriber: Subscriber): boolean {
     if (this.singleActive && (this.successor || subscriber !== this.active)) return false;
+    if (this.isLimited && (subscriber.unsettledCount ?? 0) >= (subscriber.options.concurrency ?? Infinity))
+      return false;
     return subscriber.ready() && !this.isolated?.has(subscriber);
   }
 }

@@ -11,8 +11,8 @@ import { CONSUMED } from '../message-watcher.js';
 import type { QueueCore } from '../queue-core.js';
 import type { Fetched, Subscriber } from '../queue-handle.js';
 import { isDeliveredInOrder } from '../queue-storage.js';
-import type { Lane } from '../ready/lane.js';
 import type { Outline } from '../ready/outline.js';
+import type { LaneFront } from '../ready/lane.js';
 import type { Gate } from './gate.js';
 
 /** After this many messages other queues and sockets get a turn. */
@@ -47,7 +47,7 @@ export class Dispatcher {
     const { lanes, keys, throttle } = this.queue;
     const lane = lanes.next();
     const next = lane?.head();
-    const isOpen = next instanceof Entry ? this.gate.isOpenFor(next) : !this.gate.paused;
+    const isOpen = next instanceof Entry ? this.gate.isOpenFor(next) : !this.gate.isClosed;
     const delivering = lane && (!next || (this.queue.hasConsumers() && isOpen));
     return this.busy || Boolean(keys?.loading || throttle.wait || this.queue.late?.done || delivering);
   }
@@ -57,7 +57,7 @@ export class Dispatcher {
     const { queue } = this;
     this.startExpiryFor(entry);
     const isFirst = !this.busy && queue.lanes.count === 0 && !queue.late?.done;
-    if (isFirst && this.dispatch(entry, false, undefined)) return;
+    if (isFirst && !queue.limits?.holdOnKey(entry.fairKey) && this.dispatch(entry, false, undefined)) return;
     queue.append(entry);
     if (this.busy && this.stepsLeft <= 0) this.arrivals++;
     this.pump();
@@ -114,7 +114,7 @@ export class Dispatcher {
     }
     const getter = this.getters.length > 0 ? this.getters[0] : undefined;
     const lane = lanes.next();
-    if (getter && (this.gate.paused || (!lane && !keys?.loading))) return this.answerEmpty();
+    if (getter && (this.gate.isClosed || (!lane && !keys?.loading))) return this.answerEmpty();
     const head = lane?.head();
     if (!head) return false;
     if (this.startExpiryFor(head)) return true;
@@ -128,7 +128,7 @@ export class Dispatcher {
   }
 
   /** The first message is on disk, and is read only if someone can take it. */
-  private pageIn(lane: Lane, { size, isDurable }: Outline): false {
+  private pageIn(lane: LaneFront, { size, isDurable }: Outline): false {
     if (!this.isAwaited) return false;
     const { context, throttle } = this.queue;
     // A transient message is written again if its delivery is paged out, so the disk has to keep up with that.
@@ -200,8 +200,10 @@ export class Dispatcher {
       if (queue.host.tracer || this.behaviours.watchesSettlements) queue.unsettled.add(entry);
       else queue.unsettled.addDelivered(entry);
       if (isDeliveredInOrder(entry)) entry.series?.markDelivered(entry.id);
-      else if (entry.deliveryCount === 0) entry.series?.update(revised(entry, { deliveryCount: 1 }));
+      else if (entry.deliveryCount === 0 || (entry.dueAtMs !== 0 && !entry.suspectedPoison))
+        entry.series?.update(revised(entry, { deliveryCount: entry.deliveryCount + 1 }));
     }
+    queue.limits?.delivered(entry);
     this.behaviours.delivered(entry, noAck);
     if (entry.deliveryCount === 0) return entry.message.withoutBcc();
     queue.counters.redelivered++;

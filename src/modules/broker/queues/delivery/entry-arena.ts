@@ -28,10 +28,17 @@ export class EntryArena {
   private readonly freeSlots: number[][] = Array.from({ length: MAX_SLOT_BYTES / GRAIN_BYTES + 1 }, () => []);
 
   /** Whether it is small, and has no state beyond what a slot records. */
-  static takes({ message, orderKey, deliveryCount, failedAttempts, suspectedPoison }: Entry): boolean {
+  static takes({
+    message,
+    orderKey,
+    fairKey,
+    deliveryCount,
+    failedAttempts,
+    suspectedPoison,
+  }: Entry): boolean {
     const isFresh = deliveryCount === 0 && failedAttempts === 0 && !suspectedPoison;
     const isSmall = AT.message + message.size <= MAX_SLOT_BYTES && !message.bodyChunks;
-    return isFresh && isSmall && orderKey === undefined;
+    return isFresh && isSmall && orderKey === undefined && fairKey === undefined;
   }
 
   get isSparse(): boolean {

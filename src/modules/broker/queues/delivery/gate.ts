@@ -18,19 +18,24 @@ export class Gate {
   paused = true;
 
   constructor(
-    private readonly queue: Pick<QueueCore, 'consumers' | 'orderKeys'>,
+    private readonly queue: Pick<QueueCore, 'consumers' | 'orderKeys' | 'limits'>,
     private readonly behaviours: Pick<Behaviours, 'holds'>,
     private readonly failures: Pick<Failures, 'retryDelays'>,
   ) {}
 
+  /** The queue is paused, or a limit holds all of it back. The lanes see to the limits of single keys. */
+  get isClosed(): boolean {
+    return this.paused || this.queue.limits?.holdOnQueue() !== undefined;
+  }
+
   /** The consumer whose turn it is, if any has room. */
   nextConsumer(): Subscriber | undefined {
-    return this.paused ? undefined : this.queue.consumers.peek();
+    return this.isClosed ? undefined : this.queue.consumers.peek();
   }
 
   /** Says whether nothing holds the whole queue back, while `entry` is its next message. */
   isOpenFor(entry: Entry): boolean {
-    return !this.paused && !this.behaviours.holds(entry);
+    return !this.isClosed && !this.behaviours.holds(entry);
   }
 
   /** `subscriber` is absent for a `basic.get`. A message that is let through has taken its order key. */

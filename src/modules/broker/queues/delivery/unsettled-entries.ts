@@ -27,6 +27,8 @@ const [ADDRESS, BODY_SIZE] = [0, 1];
 interface Packing {
   readonly subscriber: Subscriber | undefined;
   readonly series: MessageSeries | undefined;
+  /** An entry that has one is never packed. */
+  readonly fairKey?: undefined;
 }
 
 /**
@@ -51,6 +53,7 @@ export class UnsettledEntries implements PageSource {
     private readonly context: Pick<BrokerContext, 'clock' | 'memory'>,
     private readonly pager: EntryPager,
     countsByConsumer: boolean,
+    private readonly countForKey: (fairKey: string | undefined, change: 1 | -1) => void,
   ) {
     this.counts = countsByConsumer ? new Map() : undefined;
   }
@@ -72,12 +75,14 @@ export class UnsettledEntries implements PageSource {
     if (!this.shouldPageOut(entry)) return this.add(entry);
     this.byId.add(entry.id, this.pager.pageOut(entry));
     this.countPaged(1);
+    this.countForKey(entry.fairKey, 1);
     if (this.counts) this.countFor(entry.subscriber, 1);
   }
 
   /** `take` may give back a copy, so the entry must not change meanwhile. */
   add(entry: Entry): void {
     if (this.counts) this.countFor(entry.subscriber, 1);
+    this.countForKey(entry.fairKey, 1);
     const isCrowded = this.byId.size >= MAX_PINNING;
     if (isCrowded && EntryArena.takes(entry)) return this.pack(entry);
     this.byId.add(entry.id, entry);
@@ -246,6 +251,7 @@ export class UnsettledEntries implements PageSource {
     const { byId } = this;
     const held = byId.valueAt(row);
     if (this.counts) this.countFor(held.subscriber, -1);
+    this.countForKey(held.fairKey, -1);
     if (held instanceof Entry) this.charge(-held.memoryBytes);
     else if (held instanceof PagedEntry) this.countPaged(-1);
     else return this.removePacked(row);

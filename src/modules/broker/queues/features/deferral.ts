@@ -4,14 +4,23 @@ import type { Message } from '../../message/message.js';
 /** A message carries its own record of deferrals, so that the record survives a restart or a change of node. */
 const COUNT_HEADER = 'x-deferrals';
 const SINCE_HEADER = 'x-deferred-since';
+const SCOPE_HEADER = 'x-deferred-scope';
 
 /** Removes the record. A message that fails was taken by a handler, which ends a run of deferrals. */
-export const NO_DEFERRALS: FieldTable = { [COUNT_HEADER]: undefined, [SINCE_HEADER]: undefined };
+export const NO_DEFERRALS: FieldTable = {
+  [COUNT_HEADER]: undefined,
+  [SINCE_HEADER]: undefined,
+  [SCOPE_HEADER]: undefined,
+};
+
+/** What waits together with a deferred message: its whole queue, or its fair key. */
+export type DeferralScope = 'queue' | 'key';
 
 /** A consumer puts a message off, without having failed at it. */
 export interface Deferral {
   /** How long a run of deferrals with a limit may last, from the first of them. */
   readonly limitMs?: number;
+  readonly scope?: DeferralScope;
 }
 
 /** The message as it should wait, and for how long. It is `undefined` once the deferral's limit has passed. */
@@ -29,6 +38,17 @@ export function deferred(
     [SINCE_HEADER]: limitMs === undefined ? undefined : Math.floor(sinceMs),
   };
   return { message: message.edited({ headers }), delayMs: Math.min(delayMs, leftMs) };
+}
+
+/** What a waiting retry holds back. */
+export function scopeOf(message: Message): DeferralScope | undefined {
+  const scope = message.brokerHeader(SCOPE_HEADER);
+  return scope === 'queue' || scope === 'key' ? scope : undefined;
+}
+
+/** Every retry passes through this, so that none waits with the scope of an earlier deferral, or a publisher's. */
+export function withScope(message: Message, scope: DeferralScope | undefined): Message {
+  return scopeOf(message) === scope ? message : message.edited({ headers: { [SCOPE_HEADER]: scope } });
 }
 
 function numberIn(message: Message, name: string): number | undefined {

@@ -118,7 +118,7 @@ export class Failures {
     const waiting = deferred(message, afterMs, deferral, this.queue.context.clock.wallMs());
     if (!waiting) return false;
     this.queue.trace('retrying', entry.message, error ?? 'deferred');
-    this.delays.retry(entry, waiting.message, waiting.delayMs);
+    this.delays.retry(entry, waiting.message, waiting.delayMs, deferral.scope);
     return true;
   }
 

@@ -158,10 +158,7 @@ export class Inspector {
     } else {
       const from = lane ?? queue.lanes.numbered(queue.lanes.numberFor(stored.message));
       // Parked messages are looked at first, because a FIFO would take one whose id lies in its tail for its own.
-      const entry =
-        queue.keys?.extract(stored) ??
-        from.extractReturned(stored) ??
-        (lane && (queue.storage.isDurable(stored.message) ? lane.durable : lane.transient).extract(stored));
+      const entry = queue.keys?.extract(stored) ?? from.extractReturned(stored) ?? lane?.extract(stored);
       if (!entry) return action === 'redrive';
       queue.discard(entry, ending);
     }

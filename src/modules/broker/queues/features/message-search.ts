@@ -109,9 +109,8 @@ export class MessageSearch {
   }
 }
 
-/** Messages only ever join the end of a lane's FIFOs, whereas one that is requeued can turn up anywhere. */
-function isFifo({ source, lane }: Place): boolean {
-  return source === lane?.durable || source === lane?.transient;
+function isFifo({ source }: Place): boolean {
+  return source.isFifo === true;
 }
 
 /** Tests all of a selector but its ids. */

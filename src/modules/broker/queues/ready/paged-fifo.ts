@@ -25,8 +25,8 @@ export interface FifoOwner {
   readonly storage: QueueStorage;
   readonly pager: EntryPager;
   hasConsumers(): boolean;
-  /** Hears of a paged entry whose message turns out to be damaged. */
-  lost(paged: PagedEntry): void;
+  /** Hears of a message on disk that turns out to be damaged. */
+  lost(message: Pick<PagedEntry, 'id' | 'orderKey'>): void;
   /** Called when more messages have been read into memory. */
   readonly pump: () => void;
 }
@@ -36,6 +36,7 @@ export interface FifoOwner {
  * A message in the tail takes no memory: it only adds to `count` and `bodyBytes`.
  */
 export class PagedFifo {
+  readonly isFifo = true;
   count = 0;
   bodyBytes = 0;
   private readonly front = new Denque<Entry>();
@@ -103,7 +104,7 @@ export class PagedFifo {
     return this.front.peekFront()?.id ?? (this.hasTail ? this.cursorId + 1 : Infinity);
   }
 
-  /** See `Lane.head`. */
+  /** See `LaneFront.head`. */
   head(): Entry | Outline | undefined {
     return this.outline ?? this.peek();
   }

@@ -36,13 +36,13 @@ export class ReturnedEntries {
     this.insert(entry);
   }
 
-  /** See `Lane.head`. There must be a message. */
+  /** See `LaneFront.head`. There must be a message. */
   head(): Entry | Outline | undefined {
     const { first } = this;
     return first instanceof Entry ? first : (first.outline ?? this.peek());
   }
 
-  /** See `Lane.peek`. There must be a message. */
+  /** See `LaneFront.peek`. There must be a message. */
   peek(): Entry | undefined {
     const { first } = this;
     if (first instanceof Entry) return first;

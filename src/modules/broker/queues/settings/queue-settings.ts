@@ -1,5 +1,6 @@
 import { TEN_YEARS_MS } from '../../limits.js';
 import { amount, listOf } from '../../message/field-checks.js';
+import type { Limits } from './limit-settings.js';
 import type { Setting } from './setting.js';
 import type { QueueTraits } from '../types/queue-traits.js';
 
@@ -29,5 +30,7 @@ export interface QueueSettings {
   readonly consumerTimeoutMs: number | undefined;
   readonly delayedRetry: DelayedRetry | undefined;
   readonly dedupWindowMs: number;
+  /** Those of the arguments and those of the policy, which both apply. */
+  readonly limits: readonly Limits[];
   readonly retryDelaysMs: readonly number[] | undefined;
 }

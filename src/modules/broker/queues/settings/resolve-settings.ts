@@ -4,6 +4,7 @@ import { EXPIRES } from '../features/idle-expiry.js';
 import type { DelayedRetry, QueueSettings } from './queue-settings.js';
 import { queueTypeOf } from '../types/queue-types.js';
 import * as common from './common-settings.js';
+import { readLimits } from './limit-settings.js';
 import type { Setting } from './setting.js';
 
 const DEFAULT_DEDUP_WINDOW_MS = 10 * 60 * 1000;
@@ -36,6 +37,9 @@ export function resolveQueueSettings(definition: QueueDefinition, policy?: Field
     consumerTimeoutMs: get(common.CONSUMER_TIMEOUT),
     delayedRetry: delayedRetry(get),
     dedupWindowMs: get(common.DEDUP_WINDOW) ?? DEFAULT_DEDUP_WINDOW_MS,
+    limits: [readLimits(definition.arguments, 'x-'), policy && readLimits(policy, '')].filter(
+      (each) => !!each,
+    ),
     retryDelaysMs: get(common.RETRY_DELAY_LIST),
   };
 }

@@ -9,12 +9,14 @@ import type { QueueTraits } from '../types/queue-traits.js';
 import { checkFollowing, FOLLOW_SETTINGS } from '../features/follow/follow-settings.js';
 import { queueTypeOf } from '../types/queue-types.js';
 import { COMMON_SETTINGS } from './common-settings.js';
+import { checkLimits, LIMIT_SETTINGS } from './limit-settings.js';
 import type { Setting } from './setting.js';
 
 /** Every setting of a queue. Declarations, policies and the export of definitions all read this table. */
 export const QUEUE_SETTINGS: readonly Setting[] = [
   ...FEATURES.flatMap(({ settings }) => settings),
   ...COMMON_SETTINGS,
+  ...LIMIT_SETTINGS,
   ...FOLLOW_SETTINGS,
   ...STREAM_SETTINGS,
 ];
@@ -83,4 +85,5 @@ function checkValues(settings: readonly Setting[], table: FieldTable, prefix: st
     const value = table[prefix + name];
     if (value !== undefined) checkField(value, check, `arg '${prefix}${name}' for ${subject}`);
   }
+  checkLimits(table, prefix, (name) => `arg '${name}' for ${subject}`);
 }

@@ -1,9 +1,10 @@
 import type { Message } from '../../../message/message.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
-import { Entry, orderKeyOf, revised } from '../../entry.js';
+import { Entry, FIRST_FAIR_LANE, orderKeyOf, revised } from '../../entry.js';
 import type { QueueCore } from '../../queue-core.js';
 import type { Directives } from '../../queue-handle.js';
 import { SERIES } from '../../queue-storage.js';
+import { type DeferralScope, scopeOf, withScope } from '../deferral.js';
 import { TimedSeries, type TimedSeriesView } from './timed-series.js';
 
 type DelaysView = TimedSeriesView &
@@ -11,6 +12,8 @@ type DelaysView = TimedSeriesView &
     QueueCore,
     | 'settings'
     | 'lanes'
+    | 'limits'
+    | 'deliveryLimits'
     | 'ttls'
     | 'keys'
     | 'orderKeys'
@@ -46,6 +49,8 @@ export class Delays {
       await this.numbered(number).recover(({ id, message }) => {
         const key = orderKeyOf(message);
         if (key !== undefined) this.queue.orderKeys().claim(key, id);
+        const scope = scopeOf(message);
+        if (scope) this.queue.deliveryLimits().beginDeferral(id, message, scope);
       });
     }
   }
@@ -71,17 +76,21 @@ export class Delays {
     return true;
   }
 
-  /** Replaces an entry that has left its lane with `message`, which waits for `delayMs` and keeps the order key. */
-  retry(entry: Entry, message: Message, delayMs: number): void {
+  /**
+   * Replaces an entry that has left its lane with `message`, which waits for `delayMs` and keeps the order key.
+   * It holds its `scope` back meanwhile.
+   */
+  retry(entry: Entry, message: Message, delayMs: number, scope?: DeferralScope): void {
     const { queue } = this;
     const id = queue.nextId();
     queue.atomically(() => {
       entry.series?.remove(entry.id, entry.message.bodySize);
       const dueAtMs = queue.context.time.nowMs() + delayMs;
-      const waiting = revised(entry, { id, message, dueAtMs });
+      const waiting = revised(entry, { id, message: withScope(message, scope), dueAtMs });
       this.numbered(SERIES.retrying).add(waiting);
       queue.watchers?.moved(entry.id, waiting, 'retrying');
     });
+    if (scope) queue.deliveryLimits().beginDeferral(id, message, scope);
     queue.throttle.moved(message);
     if (entry.orderKey !== undefined) queue.keys?.transfer(entry.orderKey, entry.id, id);
   }
@@ -89,19 +98,22 @@ export class Delays {
   private numbered(number: number): TimedSeries {
     let timed = this.all.find((each) => each.number === number);
     if (!timed) {
-      const fallDue = (stored: StoredMessage): void => this.makeReady(stored, number === SERIES.retrying);
-      this.all.push((timed = new TimedSeries(this.queue, number, fallDue)));
+      const isRetry = number === SERIES.retrying;
+      const fallDue = (stored: StoredMessage): void => this.makeReady(stored, isRetry);
+      const left = isRetry ? (id: number): void => this.queue.limits?.endDeferral(id) : undefined;
+      this.all.push((timed = new TimedSeries(this.queue, number, fallDue, left)));
     }
     return timed;
   }
 
-  /** A retry goes ahead of everything. A delayed message joins the end, and its TTL starts now. */
+  /** A retry goes ahead of everything with its fair key. A delayed message joins the end, and its TTL starts now. */
   private makeReady(stored: StoredMessage, isRetry: boolean): void {
     const { queue } = this;
     const { message } = stored;
+    const lane = queue.lanes.numberFor(message);
     const entry = isRetry
-      ? Entry.from(stored, SERIES.dueRetries, queue.nextId())
-      : new Entry(queue.nextId(), message, queue.ttls.readyAtMs(), queue.lanes.numberFor(message));
+      ? Entry.from(stored, lane >= FIRST_FAIR_LANE ? lane : SERIES.dueRetries, queue.nextId())
+      : new Entry(queue.nextId(), message, queue.ttls.readyAtMs(), lane);
     if (isRetry && entry.orderKey !== undefined) queue.keys?.transfer(entry.orderKey, stored.id, entry.id);
     // A stream stores the message itself, when it is offered.
     if (!queue.settings.type.isLog) queue.persist(entry);

@@ -39,6 +39,8 @@ export class TimedSeries {
     readonly number: number,
     /** Puts a message that has left the series in line, within the same atomic change. */
     readonly fallDue: (stored: StoredMessage) => void,
+    /** Hears of each message that stops waiting, other than by `clear`, even if it is damaged. */
+    private readonly left?: (id: number) => void,
   ) {
     this.early = new EarlyReads(queue.context.memory);
     this.deadline = new Deadline(queue.context.clock, () => void this.release());
@@ -74,6 +76,7 @@ export class TimedSeries {
     const durable = this.queue.storage.isDurable(stored.message);
     this.series(durable).remove(stored.id, stored.message.bodySize);
     this.count--;
+    this.left?.(stored.id);
     const id = durable ? stored.id : -stored.id;
     this.early.take(id);
     this.withdrawn.add(id);
@@ -207,6 +210,7 @@ export class TimedSeries {
         this.fallDue(stored);
       });
     }
+    if (this.left) for (const id of ids) this.left(Math.abs(id));
     this.queue.pump();
   }
 }

@@ -27,8 +27,8 @@ export class CopyWindow {
     // While the disk is nearly full, the group copies only what keeps its consumers going.
     const limit = core.context.flow.alarms.has('disk') ? WINDOW : MAX_BLOCKED;
     return (
-      core.readyCount - core.lanes.count + retrying >= limit.messages ||
-      core.readyBytes - core.lanes.bodyBytes + retrying * this.meanBytes >= limit.bytes
+      core.readyCount - core.lanes.unheldCount + retrying >= limit.messages ||
+      core.readyBytes - core.lanes.unheldBytes + retrying * this.meanBytes >= limit.bytes
     );
   }
 
@@ -41,7 +41,7 @@ export class CopyWindow {
   /** What the next read may bring, or `undefined` if it is not time for one. */
   room(): ReadLimit | undefined {
     const { lanes, readyCount } = this.queue.core;
-    const { count, bodyBytes } = lanes;
+    const { unheldCount: count, unheldBytes: bodyBytes } = lanes;
     if (2 * count > WINDOW.messages || 2 * bodyBytes > WINDOW.bytes) return undefined;
     if (!this.fits(this.neededBytes) || this.isBlocked) return undefined;
     const messages = Math.min(WINDOW.messages - count, Math.max(this.maxLength - readyCount, 1));

@@ -1,0 +1,103 @@
+import { Place, Rotation } from '../../delivery/rotation.js';
+import type { Entry } from '../../entry.js';
+import type { PagedEntry } from '../../entry-pager.js';
+import type { KeyHold } from '../../queue-handle.js';
+import type { OrderedById } from '../ordered-by-id.js';
+import type { IdQueue } from './id-queue.js';
+
+/** A value of `x-fair-key`, for as long as the queue has a ready or an unsettled message with it. */
+export class FairKey {
+  /** Its messages that are in a lane. */
+  waiting = 0;
+  /** Those that are unsettled. */
+  active = 0;
+  /** While this is set, the key's lines get no turn. */
+  heldBy: KeyHold | undefined = undefined;
+  /** It has a line for each priority in use, and they are chained from here. */
+  firstLine: KeyLine | undefined = undefined;
+
+  constructor(readonly name: string) {}
+
+  lineIn(turns: Turns): KeyLine | undefined {
+    let line = this.firstLine;
+    while (line && line.turns !== turns) line = line.sibling;
+    return line;
+  }
+}
+
+/** The order in which the lines of one priority are served. */
+export class Turns {
+  /** How many lines take turns, which those of a held key do not. */
+  awakeCount = 0;
+  readonly rotation = new Rotation<KeyLine | undefined>();
+  /** The messages without a key wait in other lanes, and this is their turn. */
+  readonly unkeyed = new Place<KeyLine | undefined>(undefined, 0);
+
+  constructor() {
+    this.rotation.add(this.unkeyed);
+  }
+}
+
+/** One key's messages of one priority. Those that came back go first, then due retries, and then the rest. */
+export class KeyLine {
+  /** Its oldest id, as a lane that lists its lines by age last noted it. */
+  id = 0;
+  /** How many messages it has given since it last slept, which tells how far ahead it is worth reading. */
+  streak = 0;
+  returned: OrderedById<Entry | PagedEntry> | undefined = undefined;
+  retries: IdQueue | undefined = undefined;
+  sibling: KeyLine | undefined;
+  readonly place = new Place<KeyLine | undefined>(this, 0);
+
+  constructor(
+    readonly key: FairKey,
+    readonly turns: Turns,
+    readonly fresh: IdQueue,
+  ) {
+    this.sibling = key.firstLine;
+    key.firstLine = this;
+    if (!key.heldBy) this.wake();
+  }
+
+  /** The id of the message that goes next. The line must have one. */
+  get firstId(): number {
+    return this.returned?.first?.id ?? this.firstQueue.firstId;
+  }
+
+  get firstQueue(): IdQueue {
+    return this.retries?.length ? this.retries : this.fresh;
+  }
+
+  /** It is `Infinity` if the line is empty. */
+  get oldestId(): number {
+    const { returned, retries, fresh } = this;
+    return Math.min(
+      returned?.first?.id ?? Infinity,
+      retries?.length ? retries.firstId : Infinity,
+      fresh.length > 0 ? fresh.firstId : Infinity,
+    );
+  }
+
+  /** Joins the end of the rotation. */
+  wake(): void {
+    if (this.place.level) return;
+    this.turns.rotation.add(this.place);
+    this.turns.awakeCount++;
+  }
+
+  sleep(): void {
+    if (!this.place.level) return;
+    this.turns.rotation.remove(this.place);
+    this.turns.awakeCount--;
+    this.streak = 0;
+  }
+
+  /** Leaves its rotation and its key for good. */
+  end(): void {
+    this.sleep();
+    let earlier = this.key.firstLine!;
+    if (earlier === this) return void (this.key.firstLine = this.sibling);
+    while (earlier.sibling !== this) earlier = earlier.sibling!;
+    earlier.sibling = this.sibling;
+  }
+}
