@@ -1,6 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { connect } from 'amqplib';
 import { pluck, row } from './harness.mjs';
+import { longStream } from './long-stream.mjs';
 
 /** Each scenario on a broker of its own, as the fields of the generator's lines. */
 const onFresh = (bench, scenarios, rounds) =>
@@ -142,6 +143,7 @@ export const AGAINST_ITSELF = {
   'growth-unacked-durable': growth('persistent unacked, acked at random', 'durable --hold', 10_000),
   memory,
   restart,
+  'long-stream': longStream,
   'extension-memory': extensionMemory,
   'extension-rates': extensionRates,
   lateness,

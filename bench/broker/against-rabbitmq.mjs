@@ -35,6 +35,16 @@ async function backlog(bench) {
   );
 }
 
+async function stream(bench) {
+  const scenario = 'backlog --queue-type stream --messages 200000';
+  const [ours, theirs] = await bench.fresh((nestmq) =>
+    bench.alternate([nestmq, bench.rabbitmq].map((broker) => () => bench.load(broker, scenario))),
+  );
+  return Object.entries({ publishing: 'published_per_s', replay: 'drained_per_s' }).map(([phase, field]) =>
+    row(`stream, ${phase}`, 'messages/s', pluck(ours, field), 'RabbitMQ stream', pluck(theirs, field)),
+  );
+}
+
 const latency = (bench) =>
   bench.fresh(async (nestmq) => {
     const [ours, theirs] = await bench.alternate(
@@ -106,6 +116,7 @@ export const AGAINST_RABBITMQ = {
   fanout: rate('fanout'),
   topic: rate('topic'),
   backlog,
+  stream,
   'confirm-each': rate('confirm-each', ['quorum', 'classic']),
   large: rate('large'),
   amqplib: rate('amqplib'),

@@ -103,6 +103,7 @@ static struct {
 } options = {.messages = 500000, .bindings = 10000, .connections = 1};
 
 static bool reliable(void) { return scenario.max_unconfirmed > 0; }
+static bool is_stream(void) { return options.queue_type && !strcmp(options.queue_type, "stream"); }
 static bool acks(void) { return reliable() || options.hold; }
 static uint32_t copies(void) { return scenario.routing == FANOUT ? scenario.queues : 1; }
 
@@ -725,7 +726,7 @@ static void start_consumers(void) {
     put_short_string(c, queue_names[q]);
     put_consumer_tag(c, q);
     put8(c, acks() ? 0 : CONSUME_NO_ACK);
-    put_table(c, NULL, NULL);
+    put_table(c, "x-stream-offset", is_stream() ? "first" : NULL);
     call(c, BASIC_CONSUME_OK);
   }
 }
@@ -832,6 +833,7 @@ static void report(Snapshot start, Snapshot filled, Snapshot end) {
          messages);
   printf(",\"msgs_per_s\":%.0f,\"published_per_s\":%.0f", per_second(messages, start, end),
          per_second(filled.published - start.published, start, filled));
+  if (options.keep) printf(",\"queue\":\"%s\"", queue_names[0]);
   printf(",\"declared_per_s\":%.0f", scenario.queues * 1e9 / declaring_took);
   if (scenario.backlog) printf(",\"drained_per_s\":%.0f", per_second(messages, filled, end));
   else print_latency("", &delivery_latency);
@@ -849,7 +851,7 @@ static void finish(void) {
   for (long i = 0; i < options.connections; i++) close_connection(&consumers[i]);
   close_connection(&producer);
   uint64_t left = delete_topology();
-  if (left) fail("%" PRIu64 " messages were still queued after all had been consumed", left);
+  if (left && !is_stream()) fail("%" PRIu64 " messages were still queued after all had been consumed", left);
 }
 
 static void finish_in_flight(void) {
@@ -888,11 +890,11 @@ static void run_backlog(void) {
   int64_t deadline = start.time + (options.seconds ? options.seconds : 300) * SECOND;
   if (!pump(options.messages, false, deadline)) fail("out of time after %" PRIu64 " confirms", confirmed);
   Snapshot filled = snapshot();
-  if (options.keep) return (void)printf("{\"queue\":\"%s\"}\n", queue_names[0]);
+  if (options.keep && !is_stream()) return (void)printf("{\"queue\":\"%s\"}\n", queue_names[0]);
   start_consumers();
   if (!pump(options.messages, true, deadline)) fail("out of time after %" PRIu64 " deliveries", delivered);
   Snapshot end = snapshot();
-  finish();
+  if (!options.keep) finish();
   report(start, filled, end);
 }
 
@@ -905,10 +907,11 @@ static _Noreturn void usage(const char *problem) {
   fputs("\n"
         "  --seconds N        time measured after a 2 s warm-up (10); for backlog, the time allowed (300)\n"
         "  --pid PID          also report this process's CPU time and peak RSS\n"
-        "  --queue-type TYPE  classic or quorum: declare durable queues with this x-queue-type\n"
+        "  --queue-type TYPE  classic, quorum or stream: declare durable queues with this x-queue-type\n"
         "  --queues N         spread the load over N queues (fanout: copy it to N), one consumer each\n"
         "  --messages N       the size of the backlog (500000)\n"
-        "  --keep 1           leave the backlog in its queue, and print the queue's name\n"
+        "  --keep 1           leave the backlog in its queue, and print the queue's name; a stream is read first\n"
+        "  --size N           the bytes of each body, from 16\n"
         "  --bindings N       for topic (10000)\n"
         "  --connections N    N queues, each consumed on its own connection, with 10 in flight for each\n"
         "  --hold N           keep N deliveries unacked, and ack them in random order\n"
@@ -978,6 +981,7 @@ static void parse_arguments(int argc, char **argv) {
     else if (!strcmp(name, "--pid")) options.pid = parse_number(value, INT32_MAX);
     else if (!strcmp(name, "--queues")) scenario.queues = parse_number(value, MAX_QUEUES);
     else if (!strcmp(name, "--queue-type")) options.queue_type = value;
+    else if (!strcmp(name, "--size")) scenario.body_size = parse_number(value, MAX_BODY);
     else if (!strcmp(name, "--keep")) options.keep = parse_number(value, 1);
     else if (!strcmp(name, "--turns")) options.turns = parse_number(value, 1);
     else if (!strcmp(name, "--bindings")) options.bindings = parse_number(value, 1000000);
@@ -993,8 +997,9 @@ static void parse_arguments(int argc, char **argv) {
   if (options.connections > 1) scenario.max_undelivered = 10 * options.connections;
   if (options.delay_ms) scenario.max_undelivered = UINT32_MAX;
   if (options.hold && options.connections > 1) usage("--hold works with one connection");
-  if (options.queue_type && strcmp(options.queue_type, "classic") && strcmp(options.queue_type, "quorum"))
+  if (options.queue_type && strcmp(options.queue_type, "classic") && strcmp(options.queue_type, "quorum") && !is_stream())
     usage("unknown queue type");
+  if (scenario.body_size < sizeof(Stamp)) usage("a body has at least 16 bytes");
   if (options.pid && clock_getcpuclockid(options.pid, &broker_clock)) usage("--pid names no process");
 }
 

@@ -64,12 +64,16 @@ export function addMessageVerbs(program: Command): void {
   addVerb(program, {
     usage: 'peek <queue>',
     summary: 'show messages without disturbing them',
-    examples: ['orders.dlq', 'orders --state delayed --key order-7 --formatter json'],
+    examples: ['orders.dlq', 'orders --state delayed --key order-7 --formatter json', 'history --from 1h'],
     options: [
       new Option('--state <state>', 'which ones')
         .choices(['ready', 'unacked', 'delayed', 'retrying'])
         .default('ready'),
       new Option('--limit <count>', 'at most so many').argParser(wholeNumber).default(10),
+      new Option(
+        '--from <start>',
+        'in a stream: first, last, an offset, an ISO 8601 time, or an age such as 1h',
+      ),
       ...selectorOptions(),
     ],
     run: peek,
@@ -147,16 +151,17 @@ async function publish(
 }
 
 async function peek(
-  { api, out, vhost, flags }: Invocation<Selector & { state: string; limit: number }>,
+  { api, out, vhost, flags }: Invocation<Selector & { state: string; limit: number; from?: string }>,
   queue: string,
 ): Promise<void> {
-  const { state, limit, messageId, key, error } = flags;
+  const { state, limit, from, messageId, key, error } = flags;
   const messages: ShownMessage[] = [];
   const truncate = out.isJson ? WHOLE_BODY_BYTES : CELL_BODY_BYTES;
   for (let after: number | null = 0; after !== null && messages.length < limit;) {
     const query = queryOf({
       state,
       after,
+      from,
       message_id: messageId,
       key,
       error,
@@ -171,7 +176,14 @@ async function peek(
   }
   if (out.isJson) out.json(messages);
   else if (messages.length === 0) out.say(`No ${state} message was found.`);
-  else out.table(messages.map(messageRow), ['id', 'message_id', 'routing_key', 'error', 'payload']);
+  else
+    out.table(messages.map(messageRow), [
+      'offset' in messages[0]! ? 'offset' : 'id',
+      'message_id',
+      'routing_key',
+      'error',
+      'payload',
+    ]);
 }
 
 async function tail(

@@ -30,6 +30,7 @@ async function verify(dataDir: string): Promise<string[]> {
   const queues = 'topology' in metadata ? metadata.topology.queues : [];
   const { counts, strayFolders, damage, notes } = await inspectWithProgress(dataDir, queues);
   printQueues(queues, counts);
+  printStreams(queues, counts);
   for (const note of notes) console.log(`At the next start: ${note}`);
   return [
     ...('problem' in metadata ? [`meta.db ${metadata.problem}`] : []),
@@ -68,6 +69,19 @@ function printQueues(queues: readonly QueueDefinition[], counts: FileReport['cou
   }));
   for (const { id, label } of labelled.sort((left, right) => left.label.localeCompare(right.label)))
     row(id, tally(counts.get(id)), label);
+}
+
+function printStreams(queues: readonly QueueDefinition[], counts: FileReport['counts']): void {
+  for (const { id, vhost, name } of queues) {
+    const [messages, boundaries] = [SERIES.streamMessages, SERIES.streamBoundaries].map((number) =>
+      counts.get(id)?.get(number),
+    );
+    if (!messages && !boundaries) continue;
+    const nextOffset = Math.max(messages?.lastId ?? 0, (boundaries?.lastId ?? 0) - 1);
+    console.log(
+      `The stream ${JSON.stringify(vhost)} ${JSON.stringify(name)} goes on at offset ${nextOffset}.`,
+    );
+  }
 }
 
 /** The ready, delayed and retrying messages of one queue, and their body bytes. */

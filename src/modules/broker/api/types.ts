@@ -36,6 +36,9 @@ export interface QueueInfo {
   readonly paused: boolean;
   /** For a consumer group: how it stands in its stream. */
   readonly following?: FollowStatus;
+  /** A stream has these two: the offsets of its oldest message, and of the one to come. */
+  readonly firstOffset?: number;
+  readonly nextOffset?: number;
   /** Set if the queue's node in a cluster does not answer. The counts are then 0, whatever it holds. */
   readonly unreachable?: true;
 }
@@ -115,7 +118,7 @@ export interface BrowseOptions {
 }
 
 export interface QueuedMessage extends BrokerMessage {
-  /** The queue's own number for it. */
+  /** The queue's own number for it. In a stream, that is its offset plus one. */
   readonly sequence: number;
   readonly enqueuedAt: Date;
   /** For a message that is delayed or waits for a retry. */

@@ -15,7 +15,7 @@ export function toQueuedMessage({ id, message, enqueuedAtMs, dueAtMs }: BrowsedM
 }
 
 export async function toQueueInfo({ name, handle }: DeclaredQueue): Promise<QueueInfo> {
-  const { ready, unsettled, delayed, retrying, consumers, paused, unavailable, following } =
+  const { ready, unsettled, delayed, retrying, consumers, paused, unavailable, stream, following } =
     await handle.status();
   const waiting = { delayedCount: delayed, retryingCount: retrying };
   return {
@@ -25,6 +25,7 @@ export async function toQueueInfo({ name, handle }: DeclaredQueue): Promise<Queu
     ...waiting,
     consumerCount: consumers,
     paused,
+    ...(stream && { firstOffset: stream.firstOffset, nextOffset: stream.nextOffset }),
     ...(following && { following }),
     ...(unavailable && { unreachable: true }),
   };

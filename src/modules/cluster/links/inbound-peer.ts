@@ -7,7 +7,7 @@ import type { Acceptance, Directives, Target } from '../../broker/queues/queue-h
 import type { OwnedQueue } from '../queues/owned-queue.js';
 import { QueueChannel } from '../queues/queue-channel.js';
 import { PeerLink, type LinkReceiver } from './peer-link.js';
-import type { Hello, NodeCommand, Request, Response } from './protocol.js';
+import type { Hello, NodeCommand, QueueCall, Request, Response } from './protocol.js';
 
 /** What a node offers to those that dial it. */
 export interface RequestHandler {
@@ -76,9 +76,7 @@ export class InboundPeer implements LinkReceiver<Request> {
         const channel = this.channels.get(request[2]);
         // The acks and credits that came before this call have to show in its answer.
         if (channel && toWake.delete(channel)) channel.wake();
-        const gone = (): Promise<never> =>
-          Promise.reject(new BrokerError('NOT_FOUND', 'the queue has moved'));
-        this.answerLate(request[1], channel?.call(request[3]) ?? gone());
+        this.answerLate(request[1], this.call(request[2], request[3]));
       } else {
         const channel = this.channels.get(request[1]);
         channel?.follow(request);
@@ -115,6 +113,16 @@ export class InboundPeer implements LinkReceiver<Request> {
     if (!renewal) return this.channels.get(channel)?.queue.enqueue(message, directives) ?? false;
     message.retain();
     return renewal.then(() => !this.link.closed && this.enqueue(channel, message, directives));
+  }
+
+  /** A stream that may have a new owner is not read, since its end could lie before what the reader has seen. */
+  private call(channel: number, call: QueueCall): Promise<() => unknown> {
+    const renewal = call[0] === 'readStream' && !this.link.closed && this.handler.untilLeased();
+    if (renewal) return renewal.then(() => this.call(channel, call));
+    return (
+      this.channels.get(channel)?.call(call) ??
+      Promise.reject(new BrokerError('NOT_FOUND', 'the queue has moved'))
+    );
   }
 
   private accept(request: number, acceptance: Acceptance): void {

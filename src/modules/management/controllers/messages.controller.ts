@@ -2,8 +2,15 @@ import { Body, Controller, Get, Param, Post, Query } from '@nestjs/common';
 import { z } from 'zod';
 import { preconditionFailed } from '../../broker/broker-error.js';
 import { KIB, MIB } from '../../broker/limits.js';
+import { checkField } from '../../broker/message/field-checks.js';
 import { failureOf } from '../../broker/queues/features/dead-letters/death-headers.js';
-import type { ActionResult, MessageAction, Settlement } from '../../broker/queues/queue-handle.js';
+import type {
+  ActionResult,
+  MessageAction,
+  QueueHandle,
+  Settlement,
+} from '../../broker/queues/queue-handle.js';
+import { STREAM_START } from '../../broker/queues/stream/stream-start.js';
 import { ACK } from '../../broker/sessions/session.js';
 import { readQueue } from '../../broker/topology/queue-operations.js';
 import { Caller, Who } from '../http/caller.js';
@@ -23,6 +30,7 @@ const BROWSE = z.object({
   id: whole(0).optional(),
   state: oneOf('ready', 'unacked', 'delayed', 'retrying').default('ready'),
   after: whole(0).default(0),
+  from: z.string().max(64).optional(),
   limit: whole(1, 500).default(50),
   truncate: whole(0).default(64 * KIB),
 });
@@ -85,9 +93,14 @@ export class MessagesController {
     @Query() query: z.output<typeof BROWSE>,
   ): Promise<View> {
     const { state, after, limit, id, message_id: messageId, key, error, truncate } = query;
-    const { messages, nextAfterId } = await readQueue(caller.actor(vhost), name).handle.browse({
+    const { handle, settings } = readQueue(caller.actor(vhost), name);
+    if (query.from !== undefined && state !== 'ready')
+      throw preconditionFailed("'from' needs the state ready");
+    const fromOffset = query.from === undefined ? 0 : await locate(handle, query.from);
+    const hasOffsets = settings.type.isLog && state === 'ready';
+    const { messages, nextAfterId } = await handle.browse({
       state: state === 'unacked' ? 'unsettled' : state,
-      afterId: after,
+      afterId: Math.max(after, fromOffset),
       ids: id === undefined ? undefined : [id],
       limit,
       messageId,
@@ -95,7 +108,10 @@ export class MessagesController {
       error,
     });
     return {
-      items: await mapInSlices(messages, (each) => browsedView(each, state, truncate)),
+      items: await mapInSlices(messages, (each) => ({
+        ...browsedView(each, state, truncate),
+        ...(hasOffsets && { offset: each.id - 1 }),
+      })),
       next_after: nextAfterId ?? null,
     };
   }
@@ -151,6 +167,11 @@ export class MessagesController {
     caller.actor(path.vhost).grant.require('write', 'exchange', '');
     return act('redrive', caller, path, selection);
   }
+}
+
+async function locate(stream: QueueHandle, text: string): Promise<number> {
+  const from = checkField(/^\d+$/.test(text) ? Number(text) : text, STREAM_START, "parameter 'from'")!;
+  return (await stream.readStream({ from, maxMessages: 0, maxBytes: 0 })).fromOffset;
 }
 
 function act(

@@ -43,6 +43,9 @@ const QUEUE_METRICS: ReadonlyArray<
   ['jobs_completed', 'Completed jobs whose records are kept.', ({ jobs }) => jobs?.completed],
   ['jobs_failed', 'Failed jobs whose records are kept.', ({ jobs }) => jobs?.failed],
   ['jobs_cancelled', 'Cancelled jobs whose records are kept.', ({ jobs }) => jobs?.cancelled],
+  ['stream_first_offset', "The offset of a stream's oldest message.", ({ stream }) => stream?.firstOffset],
+  ['stream_next_offset', "The offset of a stream's next message.", ({ stream }) => stream?.nextOffset],
+  ['stream_bytes', 'The size of a stream, which its retention limits.', ({ stream }) => stream?.sizeBytes],
   ['schedules', 'Schedules.', ({ schedules }) => schedules?.count],
   ['ticks_total', 'Ticks of schedules that entered the queue.', ({ schedules }) => schedules?.ticks],
   [

@@ -68,7 +68,10 @@ export class QueueViews {
     if (!status) return { ...view, state: 'down', attention: ['unreachable'] };
     const [now, rates] = [readingOf(status), history.rates([queue])];
     const attention: string[] = [];
-    if (status.ready > 0) {
+    if (status.stream) {
+      const { firstOffset, nextOffset, sizeBytes } = status.stream;
+      Object.assign(view, { first_offset: firstOffset, next_offset: nextOffset, stream_bytes: sizeBytes });
+    } else if (status.ready > 0) {
       if (history.isGrowing(queue, status.ready)) attention.push('growing');
       if (holdsDeadLetters) attention.push('dead_letters');
       else if (status.consumers === 0) attention.push('no_consumers');

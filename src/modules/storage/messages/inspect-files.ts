@@ -11,7 +11,10 @@ import { Repository } from './repository.js';
 
 export interface FileReport {
   /** This counts the live messages of each series, by queue id. */
-  readonly counts: ReadonlyMap<string, ReadonlyMap<number, { count: number; bodyBytes: number }>>;
+  readonly counts: ReadonlyMap<
+    string,
+    ReadonlyMap<number, { count: number; bodyBytes: number; lastId: number }>
+  >;
   readonly strayFolders: ReadonlyArray<{ readonly id: string; readonly path: string }>;
   readonly damage: readonly Damage[];
   /** These describe what recovery repairs without a loss, such as a torn tail. */
@@ -40,7 +43,12 @@ export async function inspectFiles(
     onProgress(1);
     const counts = [...repository.folders.values()].map(
       ({ id, allSeries }) =>
-        [id, new Map([...allSeries].map(([number, { recovered }]) => [number, recovered]))] as const,
+        [
+          id,
+          new Map(
+            [...allSeries].map(([number, { recovered, lastId }]) => [number, { ...recovered, lastId }]),
+          ),
+        ] as const,
     );
     return {
       counts: new Map(counts),

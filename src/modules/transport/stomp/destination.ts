@@ -13,8 +13,15 @@ const COUNTED_ARGUMENTS = [
   'x-max-length-bytes',
   'x-max-priority',
   'x-delivery-limit',
+  'x-stream-max-segment-size-bytes',
 ];
-const TEXT_ARGUMENTS = ['x-dead-letter-exchange', 'x-dead-letter-routing-key', 'x-overflow', 'x-queue-type'];
+const TEXT_ARGUMENTS = [
+  'x-dead-letter-exchange',
+  'x-dead-letter-routing-key',
+  'x-overflow',
+  'x-queue-type',
+  'x-max-age',
+];
 
 export interface Destination {
   /** If this is empty, `routingKey` is the name of a queue. */

@@ -18,6 +18,7 @@ import {
 } from './frame.js';
 import type { ClientContext } from './client-context.js';
 import { toStompHeaders } from './message-mapping.js';
+import { streamArgumentsOf } from './stream-headers.js';
 import { invalidHeader, StompError } from './stomp-error.js';
 
 const ACK_MODES = ['auto', 'client', 'client-individual'] as const;
@@ -170,7 +171,7 @@ export class Subscriptions {
       {
         // An automatic ack follows the write, so that a message that never left stays in its queue.
         prefetch: basis.mode === 'auto' ? 0 : (countHeader(headers, 'prefetch-count') ?? 0),
-        arguments: { 'x-priority': integerHeader(headers, 'x-priority') },
+        arguments: { 'x-priority': integerHeader(headers, 'x-priority'), ...streamArgumentsOf(headers) },
         onCancel: () =>
           connection.failed(
             new StompError('Server cancelled subscription', `the queue of ${quote(key)} was deleted`),

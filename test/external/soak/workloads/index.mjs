@@ -12,6 +12,7 @@ import * as queues from './queues.mjs';
 import * as routing from './routing.mjs';
 import * as schedules from './schedules.mjs';
 import * as stomp from './stomp.mjs';
+import * as streams from './streams.mjs';
 
 function named(...modules) {
   const hyphenated = (name) => name.replaceAll(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
@@ -21,7 +22,18 @@ function named(...modules) {
 /** These have one round, which lasts for the whole run. */
 export const LASTING = named(lasting);
 /** Two of these run at a time. */
-export const EVERYDAY = named(queues, deadLetters, features, schedules, routing, churn, mqtt, stomp, http);
+export const EVERYDAY = named(
+  queues,
+  deadLetters,
+  features,
+  schedules,
+  streams,
+  routing,
+  churn,
+  mqtt,
+  stomp,
+  http,
+);
 /** One of these runs at a time, beside the others. */
 export const EXTREME = named(large, many, mqttExtremes);
 export const WORKLOADS = { ...LASTING, ...EVERYDAY, ...EXTREME };

@@ -78,12 +78,10 @@ export class Retention {
   private async step(): Promise<boolean> {
     const { log, queue } = this;
     const { store, time, clock } = queue.context;
-    const stored = (await queue.storage.readWithRetry(() => log.boundaries.read(0, PROBE))).map(
-      decodeBoundary,
-    );
+    const stored = await queue.storage.readWithRetry(() => log.boundaries.read(log.first.offset + 1, PROBE));
     if (queue.closed) return false;
     const nowMs = time.nowMs();
-    const ends = stored.filter(({ offset }) => offset > log.first.offset);
+    const ends = stored.map(decodeBoundary);
     const cut = this.furthestCut(ends, nowMs);
     // The newest segment goes only by age, and has to be ended first.
     const endsNewest = ends.length === 0 && log.last.offset < log.end.offset && this.isOld(log.end, nowMs);
@@ -99,7 +97,7 @@ export class Retention {
       if (cut.offset > log.syncedOffset) return this.wait(time.nowMs() + RETRY_MS);
     }
     const isLarge = cut.sizeBytes - log.first.sizeBytes >= MAX_DROPPED_BYTES;
-    log.dropBefore(cut, stored.indexOf(cut));
+    log.dropBefore(cut, ends.indexOf(cut) + 1);
     await (isLarge ? removalsStored(store) : new Promise<void>((turn) => clock.defer(turn)));
     return true;
   }

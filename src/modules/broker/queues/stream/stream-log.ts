@@ -118,15 +118,15 @@ export class StreamLog {
     });
   }
 
-  /** Removes the segments before a boundary that is on disk. `earlierCount` boundaries are stored before it. */
-  dropBefore(boundary: Boundary, earlierCount: number): void {
+  /** Removes the `segmentCount` segments before a boundary that is on disk. */
+  dropBefore(boundary: Boundary, segmentCount: number): void {
     const { offset, bodyBytes } = boundary;
     const dropped = { count: offset - this.first.offset, bodyBytes: bodyBytes - this.first.bodyBytes };
     this.queue.atomically(() => {
       this.messages.removeThrough(offset, dropped);
       this.boundaries.removeThrough(offset, {
-        count: earlierCount,
-        bodyBytes: earlierCount * BOUNDARY_BODY_BYTES,
+        count: segmentCount,
+        bodyBytes: segmentCount * BOUNDARY_BODY_BYTES,
       });
     });
     this.first = boundary;
