@@ -65,6 +65,7 @@ export class FileMessageStore implements MessageStore {
       ...this.context,
       root: join(root, TRANSIENT_DIRECTORY),
       disk: withoutSyncs(disk),
+      isScratch: true,
     });
     this.diskAlarm = new DiskAlarm(this.context, (raised) => this.observer?.diskAlarm(raised));
   }

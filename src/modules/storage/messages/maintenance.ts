@@ -207,7 +207,7 @@ export class Maintenance {
       break;
     }
     await folder.deleteObsolete();
-    await folder.saveStat();
+    if (!this.context.isScratch) await folder.saveStat();
   }
 
   private async deleteEmptySegments(folders: readonly QueueFolder[]): Promise<void> {

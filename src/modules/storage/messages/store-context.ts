@@ -47,6 +47,8 @@ export const DEFAULT_STORE_LIMITS: StoreLimits = {
 /** What every part of one repository shares. */
 export interface StoreContext {
   readonly root: string;
+  /** No start reads its files, so nothing is written for recovery's sake alone. */
+  readonly isScratch?: boolean;
   readonly disk: Disk;
   readonly clock: Clock;
   readonly log: Log;
