@@ -142,6 +142,36 @@ it('parked and delayed messages stay within the account, and all arrive', async 
   await broker.isEmptied();
 });
 
+describe('a purge right after a requeue of messages that were paged out', () => {
+  async function requeuedUnderCongestion() {
+    const broker = await smallBroker();
+    const { flow } = broker.runtime.running!.context;
+    await broker.fill(100, 100 * KIB, { persistent: true });
+    const { channel } = await broker.hold(100);
+    flow.setCongested(true);
+    await channel.close();
+    await broker.has({ messageCount: 100 });
+    return { ...broker, flow };
+  }
+
+  it('takes them too while the disk is behind', async () => {
+    const { client, service, flow, isEmptied } = await requeuedUnderCongestion();
+    const purged = service.purge('q');
+    await client.checkQueue('q');
+    flow.setCongested(false);
+    expect(await purged).toBe(100);
+    await isEmptied();
+  });
+
+  it('does not wait for a disk that is full', async () => {
+    const { service, flow, has } = await requeuedUnderCongestion();
+    flow.setAlarm('disk', true);
+    const count = await service.purge('q');
+    flow.setCongested(false);
+    await has({ messageCount: 100 - count, unackedCount: 0 });
+  });
+});
+
 describe('a transaction', () => {
   it('is refused when all transactions together have spent the account', async () => {
     const broker = await smallBroker({}, { maxMessageBytes: MIB });

@@ -25,6 +25,13 @@ export class MoveThrottle {
     private readonly resumed: () => void,
   ) {}
 
+  /** It waits for a disk or a database that may not catch up until messages are removed. */
+  get isStuck(): boolean {
+    const { flow, memory } = this.context;
+    const isFull = flow.alarms.has('disk') || flow.alarms.has('database') || memory.journalIsOverdrawn;
+    return this.wait !== undefined && isFull;
+  }
+
   moved(message: Message): void {
     const { flow, memory } = this.context;
     this.hasPass = false;
@@ -61,8 +68,8 @@ export class MoveThrottle {
     this.isAwaited = false;
     this.wait = new Promise<void>((resolve) => {
       const look = (): void => {
-        const isStuck = flow.alarms.has('disk') || memory.journalIsOverdrawn;
-        this.hasPass = isStuck && this.isAwaited && clock.monotonicMs() >= passAtMs;
+        const isFull = flow.alarms.has('disk') || memory.journalIsOverdrawn;
+        this.hasPass = isFull && this.isAwaited && clock.monotonicMs() >= passAtMs;
         if (this.hasPass || !this.isBehind) resolve();
         else timer = clock.setTimer(CHECK_MS, look);
       };

@@ -268,7 +268,7 @@ export class Queue implements QueueHandle {
   private async discardWaiting(alongside?: () => void): Promise<number> {
     const { core, delays } = this;
     // What was requeued before the purge must be back in line, to go with the rest.
-    if (core.late?.done && !core.throttle.wait) await core.late.done;
+    if (core.late?.done) await core.late.untilDoneOrStuck();
     const count = await core.exclusively(async () => {
       if (core.closed) return 0;
       const waiting = core.readyCount + delays.count('delayed') + delays.count('retrying');

@@ -1,4 +1,5 @@
 import Denque from 'denque';
+import { atMost } from '../../../../common/timers.js';
 import { firstOf, PagedEntry, sizeOf } from '../entry-pager.js';
 import type { MoveThrottle } from '../move-throttle.js';
 import type { Settlement } from '../queue-handle.js';
@@ -8,6 +9,7 @@ import type { UnsettledEntries } from './unsettled-entries.js';
 
 /** A turn has this many steps. A requeue is one, and a discard, which may be a dead-lettering, is ten. */
 const [STEPS_PER_TURN, STEPS_PER_DISCARD] = [1000, 10];
+const STUCK_CHECK_MS = 100;
 
 interface SettlingView extends FifoOwner {
   readonly unsettled: UnsettledEntries;
@@ -41,6 +43,13 @@ export class LateSettlements {
     this.settlements.push(settlement);
     if (settlement.outcome !== 'discard') this.returningCount++;
     this.done ??= this.run();
+  }
+
+  /** Waits until none is left, but not for a disk that is full, since the caller may be about to free it. */
+  async untilDoneOrStuck(): Promise<void> {
+    const { done, queue } = this;
+    while (done && this.done === done && !queue.throttle.isStuck)
+      await atMost(queue.context.clock, STUCK_CHECK_MS, done);
   }
 
   private async run(): Promise<void> {
