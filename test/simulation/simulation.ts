@@ -13,6 +13,8 @@ import { CheckedStore } from './checked-store.js';
 import { Clients, type Scene } from './clients.js';
 import { GroupClients, GroupLedger } from './groups.js';
 import { History, keyOf, rowOf, type Rows } from './history.js';
+import { JobUsers } from './job-users.js';
+import { auditJobs, type FoundRecord, isJobQueue, JobClients } from './jobs.js';
 import { FAMILIES, type Family, Ledger } from './ledger.js';
 import { MemoryTopologyStore } from './memory-topology-store.js';
 import { Random } from './random.js';
@@ -83,6 +85,7 @@ class Simulation {
   private readonly ackShare: number;
   private readonly schedules: ScheduleLedger | undefined;
   private readonly groups: GroupLedger | undefined;
+  private readonly jobs: JobUsers | undefined;
   private failure: unknown;
   private wasKilled = false;
 
@@ -97,6 +100,7 @@ class Simulation {
     this.ackShare = random.pick([0.3, 0.6, 0.9]);
     this.schedules = random.chance(0.3) ? new ScheduleLedger(random) : undefined;
     this.groups = seed % 3 === 0 ? new GroupLedger(seed % 9 === 0 ? undefined : 1100, tally) : undefined;
+    this.jobs = random.chance(0.3) ? new JobUsers(random, random.pick([undefined, 2000])) : undefined;
     this.limits = {
       journalBytes: random.pick([300, 1000, 3000]),
       runMessages: 4,
@@ -174,6 +178,8 @@ class Simulation {
       const clients = new Clients(broker, scene);
       const schedules = this.schedules && new ScheduleClients(broker, this.schedules, scene);
       await schedules?.start();
+      const jobs = this.jobs && new JobClients(broker, this.jobs, scene);
+      await jobs?.start();
       const groups = this.groups && new GroupClients(broker, scene, this.groups, history);
       await groups?.start();
       for (const family of families) await clients.declare(family);
@@ -181,6 +187,7 @@ class Simulation {
       for (let step = 0; step < steps && !broker.failure; step++) {
         this.act(clients, publishing).catch(fail);
         schedules?.act().catch(fail);
+        jobs?.act().catch(fail);
         groups?.act().catch(fail);
         for (const { handle } of broker.topology.vhost('/').queues.values()) handle.checkInvariants?.();
         if (random.chance(0.5))
@@ -200,6 +207,7 @@ class Simulation {
       };
       if (isLast && !broker.failure) await schedules?.finish(() => rowsIn(SCHEDULED_QUEUE));
       if (isLast && !broker.failure) await groups?.drain();
+      if (isLast && !broker.failure) await jobs?.finish(rowsIn);
       if (broker.failure) assert.equal(await files.synced(), false, 'it confirms after a failed sync');
       else if (isLast) await this.drain(clients);
       if (isLast && !broker.failure) assertHoldsNoMessages(broker);
@@ -285,6 +293,7 @@ class Simulation {
     const repository = new Repository(context, { filled: ignore, congested: ignore, failed: ignore });
     await recover(repository, queues, true);
     const [rows, copies, halfDeleted] = [new Map() as Rows, [] as string[], [] as Family[]];
+    const ofJobs: FoundRecord[] = [];
     const scheduled: Array<[number, StoredMessage]> = [];
     for (const queue of queues) {
       const family = FAMILIES.find(({ name, deadQueue }) => queue.name === name || queue.name === deadQueue)!;
@@ -301,6 +310,7 @@ class Simulation {
             rows.set(keyOf(queue.id, number, stored.id), row);
             if (GroupLedger.owns(queue.name)) continue;
             if (queue.name === SCHEDULED_QUEUE) scheduled.push([number, stored]);
+            else if (isJobQueue(queue.name)) ofJobs.push([queue.name, number, stored]);
             else if (holdsMessages(number)) copies.push(`${family.name}#${row.serial}`);
           }
         }
@@ -308,6 +318,7 @@ class Simulation {
     }
     this.history.resume(rows);
     this.schedules?.audit(scheduled);
+    if (this.jobs) auditJobs(this.jobs, ofJobs);
     this.ledger.audit(copies, halfDeleted);
   }
 }

@@ -99,13 +99,33 @@ class Simulation {
     traffic.on(hosts[0]!, (client) => traffic.schedules.start(client).then(() => (isScheduled = true)));
     await this.until('the schedules are declared', () => isScheduled);
 
+    let hasJobQueues = false;
+    traffic.on(
+      hosts[0]!,
+      async (client) => (hasJobQueues = await traffic.useJobs(client, (user) => traffic.jobs.declare(user))),
+    );
+    await this.until('the queues of jobs are declared', () => hasJobQueues);
+
     const faults = new Faults(scene, hosts, database, traffic, ledger);
     for (let round = 0; round < ROUNDS_PER_SEED; round++) {
       await this.disturb(faults);
       const recoveryMs = await new Recovery(scene, hosts, database, traffic, ledger).await();
       this.slowestRecoveryMs = Math.max(this.slowestRecoveryMs, recoveryMs);
       await this.checkSchedules();
+      await this.finishJobs();
     }
+  }
+
+  private async finishJobs() {
+    const { traffic, hosts } = this;
+    let [isDone, isWorking] = [false, false];
+    const work = async (client: Client) => {
+      if (isWorking) return;
+      isWorking = true;
+      await traffic.useJobs(client, async (user) => (isDone = await traffic.jobs.finish(user)));
+      isWorking = false;
+    };
+    await this.until('every job has ended', () => isDone || (traffic.on(hosts[0]!, work), false));
   }
 
   private async checkSchedules() {

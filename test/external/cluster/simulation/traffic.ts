@@ -1,3 +1,4 @@
+import { type JobUser, JobUsers } from '../../../simulation/job-users.js';
 import { Client } from './client.js';
 import type { Host } from './host.js';
 import { type Family, isReplicated, type Ledger } from './ledger.js';
@@ -11,6 +12,7 @@ export const queuesOf = ({ name, deadQueue }: Family) => (deadQueue ? [name, dea
 
 /** The applications that use the cluster, with one connection to each node. */
 export class Traffic {
+  readonly jobs: JobUsers;
   readonly schedules = new Schedules();
   private readonly clients = new Map<Host, Client>();
   private temporaryQueues = 0;
@@ -18,7 +20,9 @@ export class Traffic {
   constructor(
     private readonly scene: Scene,
     private readonly ledger: Ledger,
-  ) {}
+  ) {
+    this.jobs = new JobUsers(scene.random);
+  }
 
   get open() {
     return [...this.clients.values()].filter(({ isOpen }) => isOpen);
@@ -60,6 +64,7 @@ export class Traffic {
         (client) => client.transact(random.pick(sources), [random.pick(replicated), random.pick(replicated)]),
       ],
       [4, (client) => this.useTemporaryQueue(client)],
+      [20, (client) => this.useJobs(client, (user) => this.jobs.act(user))],
       [5, (client) => this.schedules.act(client, random.fraction())],
       [2, (client) => sought && client.seek(sought)],
       [1, (client) => client.close()],
@@ -67,6 +72,12 @@ export class Traffic {
     let draw = random.fraction() * actions.reduce((sum, [weight]) => sum + weight, 0);
     const [, action] = actions.find(([weight]) => (draw -= weight) < 0)!;
     this.on(host, (client) => client.waiting.size < MAX_WAITING && action(client));
+  }
+
+  useJobs(client: Client, action: (user: JobUser) => unknown) {
+    return client.use('jobs', (connection, session) =>
+      action({ connection, session, alive: () => client.isOpen }),
+    );
   }
 
   publish(client: Client) {

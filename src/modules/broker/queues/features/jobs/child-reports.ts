@@ -4,6 +4,7 @@ import { BrokerError } from '../../../broker-error.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
 import { describeResource } from '../../../quote.js';
 import { SCAN_LIMIT, SERIES } from '../../queue-storage.js';
+import { isDeleted } from './deleted-queues.js';
 import { type ChildReport, type EndState, REPORT_CHILDREN } from './job-operations.js';
 import { bodyOf, readChange, readDetails, recordOf } from './job-records.js';
 import { type JobRequest, parseToken } from './job-request.js';
@@ -31,8 +32,8 @@ interface Consignment {
  * here. So an end stores a report, which stays until the parent's queue has it on disk. None is kept in memory.
  */
 export class ChildReports {
-  private isDue = false;
-  private isSending = false;
+  isSending = false;
+  private isDue: boolean;
 
   constructor(private readonly store: JobStore) {
     this.isDue = store.queue.storage.recoveredSeries.includes(SERIES.childReports);
@@ -132,7 +133,8 @@ export class ChildReports {
   private async send(queueId: string, { queue: name, reports }: Consignment): Promise<boolean> {
     const { host, definition, context, closed } = this.store.queue;
     const target = host.findQueue(name);
-    if (closed || target?.definition.id !== queueId) return true;
+    if (closed) return true;
+    if (target?.definition.id !== queueId) return isDeleted(this.store.queue, name, queueId);
     try {
       await target.handle.call(REPORT_CHILDREN, { fromQueueId: definition.id, reports });
       return true;

@@ -26,6 +26,7 @@ import { PurgedJobs } from './purged-jobs.js';
 const FORGOTTEN_PER_TURN = 2000;
 /** Old records are removed in batches, since a look-up checks the time itself. */
 const SWEEP_SLACK_MS = 1000;
+const ORPHAN_CHECK_MS = 10_000;
 const MAX_ERROR_CHARS = 4096;
 const WARNING_INTERVAL_MS = 60_000;
 
@@ -40,6 +41,7 @@ export class Jobs implements QueueComponent, MessageWatcher {
   private readonly purges: PurgedJobs;
   private readonly reports: ChildReports;
   private readonly deadline: Deadline;
+  private readonly orphanCheck: Deadline;
   private retentionMs: number;
   private warnedAtMs = -Infinity;
 
@@ -53,9 +55,10 @@ export class Jobs implements QueueComponent, MessageWatcher {
       new Inspector(core, delays).act('release', { ids }, Infinity),
     );
     this.waiters = new JobWaiters(core.context.clock);
-    this.purges = new PurgedJobs(this.store, (row) => this.endPurged(row));
+    this.purges = new PurgedJobs(this.store, (row, state, error) => this.end(row, state, undefined, error));
     this.reports = new ChildReports(this.store);
     this.deadline = new Deadline(core.context.clock, () => this.sweep());
+    this.orphanCheck = new Deadline(core.context.clock, () => this.endOrphans());
     this.retentionMs = this.wantedRetentionMs;
     core.watch(this);
   }
@@ -68,6 +71,16 @@ export class Jobs implements QueueComponent, MessageWatcher {
       failed: index.count('failed'),
       cancelled: index.count('cancelled'),
     };
+  }
+
+  /** It is working towards ending or starting a job. */
+  get isBusy(): boolean {
+    return this.purges.isUnderWay || this.reports.isSending || this.parents.isBusy;
+  }
+
+  private get messageCount(): number {
+    const { core, delays } = this.internals;
+    return core.readyCount + core.unsettled.size + delays.count('delayed') + delays.count('retrying');
   }
 
   private get wantedRetentionMs(): number {
@@ -86,13 +99,14 @@ export class Jobs implements QueueComponent, MessageWatcher {
     this.purges.resume();
     this.reports.resume();
     this.parents.resume();
+    if (this.index.unfinishedCount > 0) this.orphanCheck.noLaterThan(ORPHAN_CHECK_MS, 0);
   }
 
   /** Gives a job's row, after doing for it what the sweeps have yet to. */
   find(id: string): number {
     const row = this.store.find(id);
     if (row === NO_ROW) return row;
-    if (this.purges.covers(row)) this.queue.atomically(() => this.endPurged(row));
+    if (this.purges.covers(row)) this.queue.atomically(() => this.purges.endJob(row));
     if (!this.index.hasEnded(row) || !this.isSpent(row)) return row;
     this.queue.atomically(() => this.forget(row));
     return NO_ROW;
@@ -141,21 +155,19 @@ export class Jobs implements QueueComponent, MessageWatcher {
   }
 
   purged(): void {
-    this.purges.begin();
+    this.purges.begin({ isLoss: false });
   }
 
   close(): void {
     this.deadline.cancel();
+    this.orphanCheck.cancel();
     for (const part of [this.progress, this.parents, this.purges, this.waiters, this.store]) part.close();
   }
 
   checkInvariants(): void {
-    const { core, delays } = this.internals;
     this.index.checkInvariants();
-    const messageCount =
-      core.readyCount + core.unsettled.size + delays.count('delayed') + delays.count('retrying');
     if (!this.purges.isUnderWay)
-      assert(this.index.unfinishedCount <= messageCount, 'an unfinished job has no message');
+      assert(this.index.unfinishedCount <= this.messageCount, 'an unfinished job has no message');
   }
 
   private start(
@@ -198,8 +210,14 @@ export class Jobs implements QueueComponent, MessageWatcher {
     if (index.oldestEnded === row) this.arm(SWEEP_SLACK_MS);
   }
 
-  private endPurged(row: number): void {
-    this.end(row, 'cancelled', undefined, 'its queue was purged');
+  /**
+   * Damage to a file takes messages unseen, and so can a crash after a purge on a full disk. Which ones is known
+   * only when the queue is empty.
+   */
+  private endOrphans(): void {
+    if (this.index.unfinishedCount === 0) return;
+    if (this.messageCount === 0 && !this.purges.isUnderWay) this.purges.begin({ isLoss: true });
+    this.orphanCheck.noLaterThan(ORPHAN_CHECK_MS, 0);
   }
 
   private isSpent(row: number): boolean {

@@ -5,6 +5,7 @@ import { Deadline } from '../../../broker-time.js';
 import { MIB } from '../../../limits.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
 import { SERIES } from '../../queue-storage.js';
+import { isDeleted, seemsDeleted } from './deleted-queues.js';
 import type { ChildOutcome, ChildPage, ChildReport, ParentState } from './job-operations.js';
 import { bodyOf, recordOf } from './job-records.js';
 import { type ChildQueue, tokenOf } from './job-request.js';
@@ -60,6 +61,7 @@ export class Parents {
   /** The queues from which reports are awaited, by their ids. */
   private readonly awaited = new Map<string, { name: string; parents: Set<Parent> }>();
   private readonly due = new Set<number>();
+  private isChecking = false;
   private isReleasing = false;
   private readonly deadline: Deadline;
 
@@ -68,7 +70,11 @@ export class Parents {
     /** Makes delayed messages ready. */
     private readonly release: (ids: number[]) => Promise<unknown>,
   ) {
-    this.deadline = new Deadline(store.queue.context.clock, () => this.checkQueues());
+    this.deadline = new Deadline(store.queue.context.clock, () => void this.checkQueues());
+  }
+
+  get isBusy(): boolean {
+    return this.isChecking || this.isReleasing;
   }
 
   has(run: number): boolean {
@@ -91,7 +97,7 @@ export class Parents {
 
   /** Goes on where the queue's last run stopped. Every other queue is open by now. */
   resume(): void {
-    this.checkQueues();
+    void this.checkQueues();
   }
 
   add(run: number, queues: readonly ChildQueue[]): void {
@@ -155,7 +161,7 @@ export class Parents {
       queues: parent.queues.map(({ name, id, count }) => ({
         name,
         count,
-        isDeleted: this.isDeleted(name, id),
+        isDeleted: seemsDeleted(this.store.queue, name, id),
       })),
       ended: parent.outcomeIds.flatMap((id, position) => (id === 0 ? [] : position)),
     };
@@ -225,27 +231,28 @@ export class Parents {
     return row !== NO_ROW && index.state(row) === 'delayed';
   }
 
-  private isDeleted(name: string, id: string): boolean {
-    return this.store.queue.host.findQueue(name)?.definition.id !== id;
-  }
-
   private arm(): void {
     const nowMs = this.store.queue.context.time.nowMs();
     if (this.awaited.size > 0) this.deadline.noLaterThan(nowMs + CHECK_QUEUES_MS, nowMs);
   }
 
-  /** No queue ever gets the id of a deleted one, so what this finds need not be stored. */
-  private checkQueues(): void {
+  /** What this finds is not stored, since the next owner would find the same. */
+  private async checkQueues(): Promise<void> {
+    const { queue } = this.store;
+    if (this.isChecking) return;
+    this.isChecking = true;
     for (const [queueId, { name, parents }] of this.awaited) {
-      if (!this.isDeleted(name, queueId)) continue;
+      if (!seemsDeleted(queue, name, queueId) || !(await isDeleted(queue, name, queueId)) || queue.closed)
+        continue;
       for (const parent of parents)
         this.finishQueue(
           parent,
           parent.queues.findIndex(({ id }) => id === queueId),
         );
     }
-    this.arm();
-    void this.releaseDue();
+    this.isChecking = false;
+    if (!queue.closed) this.arm();
+    await this.releaseDue();
   }
 
   private async releaseDue(): Promise<void> {

@@ -2,6 +2,7 @@ import { NO_ROW } from '../../../../../common/row-table.js';
 import { Deadline } from '../../../broker-time.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
 import { SERIES } from '../../queue-storage.js';
+import type { EndState } from './job-operations.js';
 import { bodyOf, recordOf } from './job-records.js';
 import type { JobStore } from './job-store.js';
 
@@ -13,6 +14,8 @@ interface Purge {
   readonly id: number;
   readonly bodySize: number;
   readonly spared: ReadonlySet<number>;
+  /** Nobody purged the messages. They were found to be missing. */
+  readonly isLoss: boolean;
 }
 
 /**
@@ -27,7 +30,7 @@ export class PurgedJobs {
 
   constructor(
     private readonly store: JobStore,
-    private readonly cancel: (row: number) => void,
+    private readonly end: (row: number, state: EndState, error: string) => void,
   ) {
     this.deadline = new Deadline(store.queue.context.clock, () => this.sweep());
   }
@@ -38,7 +41,7 @@ export class PurgedJobs {
 
   recover(): Promise<void> {
     return this.store.scan(SERIES.jobPurge, (record) => {
-      const body = bodyOf(record);
+      const body = bodyOf(record).subarray(1);
       this.follow(
         record,
         Array.from({ length: body.length / 8 }, (_, at) => body.readDoubleLE(8 * at)),
@@ -47,14 +50,14 @@ export class PurgedJobs {
   }
 
   /** Stores that the queue has just been purged. That covers whatever an earlier purge has left to do. */
-  begin(): void {
+  begin({ isLoss }: { isLoss: boolean }): void {
     const { queue, index } = this.store;
     if (index.unfinishedCount === 0) return;
     const spared = queue.unsettled.ids().filter((id) => index.findByMessage(id) !== NO_ROW);
     if (spared.length === index.unfinishedCount) return;
     const body = Buffer.alloc(8 * spared.length);
     spared.forEach((id, at) => body.writeDoubleLE(id, 8 * at));
-    const record = recordOf(queue.nextId(), queue.context.time.nowMs(), body);
+    const record = recordOf(queue.nextId(), queue.context.time.nowMs(), Buffer.of(Number(isLoss)), body);
     this.store.series(SERIES.jobPurge).append(record);
     this.follow(record, spared);
     this.resume();
@@ -68,6 +71,12 @@ export class PurgedJobs {
     return messageId < purge.id && !purge.spared.has(messageId);
   }
 
+  /** The job must be one that it `covers`. */
+  endJob(row: number): void {
+    if (this.purge!.isLoss) this.end(row, 'failed', 'its message is missing from the store');
+    else this.end(row, 'cancelled', 'its queue was purged');
+  }
+
   resume(afterMs: number = 0): void {
     if (this.purge) this.deadline.noLaterThan(afterMs, 0);
   }
@@ -76,9 +85,10 @@ export class PurgedJobs {
     this.deadline.cancel();
   }
 
-  private follow({ id, message }: StoredMessage, spared: readonly number[]): void {
+  private follow(record: StoredMessage, spared: readonly number[]): void {
+    const { id, message } = record;
     this.finish();
-    this.purge = { id, bodySize: message.bodySize, spared: new Set(spared) };
+    this.purge = { id, bodySize: message.bodySize, spared: new Set(spared), isLoss: bodyOf(record)[0] === 1 };
     this.cursor = this.store.index.size;
   }
 
@@ -89,7 +99,7 @@ export class PurgedJobs {
     this.cursor = Math.min(this.cursor, index.size);
     queue.atomically(() => {
       for (let left = ROWS_PER_TURN; left > 0 && this.cursor > 0; left--)
-        if (this.covers(--this.cursor)) this.cancel(this.cursor);
+        if (this.covers(--this.cursor)) this.endJob(this.cursor);
       if (this.cursor === 0) this.finish();
     });
     this.resume();
