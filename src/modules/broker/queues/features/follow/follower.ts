@@ -6,6 +6,7 @@ import { BrokerError, preconditionFailed } from '../../../broker-error.js';
 import type { Message } from '../../../message/message.js';
 import type { ReadLimit } from '../../../ports/message-store.js';
 import { describeResource, quote } from '../../../quote.js';
+import { MoveThrottle } from '../../move-throttle.js';
 import type { ComponentKind, QueueComponent, QueueInternals } from '../../queue-component.js';
 import type { Directives, Fetched } from '../../queue-handle.js';
 import { serve } from '../../queue-operation.js';
@@ -28,6 +29,7 @@ const CHECK_MS = 10_000;
 const LOOK_WAIT_MS = 500;
 /** As with any queue, a `basic.get` is answered as empty after this long. */
 const MAX_GET_WAIT_MS = 5000;
+const MAX_REQUEUE_WAIT_MS = 10_000;
 /** The stream has accepted the message, so the group may not refuse its copy. */
 const COPY: Directives = { isMove: true, isCommitted: true };
 
@@ -53,6 +55,8 @@ function followerOf({ components, core: { definition } }: QueueInternals): Follo
 export class Follower implements QueueComponent {
   private readonly tracker: StreamTracker;
   private readonly window: CopyWindow;
+  /** It is not the queue's own, whose wait would also hold up the delivery of what is copied already. */
+  private readonly throttle: MoveThrottle;
   private selection: StreamSelection | undefined = undefined;
   /** The read that is under way, or the pause after it. One that is no longer named here has been given up. */
   private attempt: object | undefined = undefined;
@@ -65,6 +69,7 @@ export class Follower implements QueueComponent {
   constructor(private readonly queue: QueueInternals) {
     this.tracker = new StreamTracker(queue.core, followedStream(queue.core.definition)!);
     this.window = new CopyWindow(queue);
+    this.throttle = new MoveThrottle(queue.core.context, () => this.refill());
   }
 
   /** The stream has messages for which there is room. */
@@ -87,6 +92,7 @@ export class Follower implements QueueComponent {
 
   close(): void {
     this.checks?.cancel();
+    this.throttle.close();
     this.endAttempt();
   }
 
@@ -95,8 +101,10 @@ export class Follower implements QueueComponent {
     const { core } = this.queue;
     if (this.attempt || !this.checks || core.closed) return;
     const room = this.window.room();
-    // The throttle runs the dispatcher when its wait is over.
-    if (room && core.throttle.admitsRead(room.bytes)) this.read(room);
+    if (!room) return;
+    // A read may wait for long, so the throttle only hears of what it has brought.
+    if (!this.throttle.wait) this.read(room);
+    else if (core.readyCount === 0 && core.hasConsumers()) this.throttle.hurry();
   }
 
   async start(): Promise<null> {
@@ -215,7 +223,7 @@ export class Follower implements QueueComponent {
         if (this.hasDiedHere(message)) continue;
         if (!this.window.admits(message)) return tracker.advanceTo(offset);
         void queue.enqueue(message, COPY);
-        queue.core.throttle.moved(message);
+        this.throttle.moved(message);
       }
       tracker.advanceTo(resumeOffset);
     });
@@ -227,7 +235,10 @@ export class Follower implements QueueComponent {
     return queuesSinceRejection(deathsOf(message.headers())).has(this.queue.core.definition.name);
   }
 
-  private discardWaiting(move: () => void): Promise<number> {
+  private async discardWaiting(move: () => void): Promise<number> {
+    const { late, context } = this.queue.core;
+    // A requeue that waits for the disk would otherwise come back after the seek, as a copy too many.
+    if (late?.done) await atMost(context.clock, MAX_REQUEUE_WAIT_MS, late.done);
     return this.queue.discardWaiting(() => {
       move();
       this.endAttempt();
