@@ -48,7 +48,7 @@ it('an import keeps the offsets of streams, also of one that retention has empti
     async () => (single.clock.skip(60_000), (await single.service.checkQueue('aged')).messageCount === 0),
   );
   await eventually(async () =>
-    expect(await single.service.checkQueue('sized')).toMatchObject({ firstOffset: 41 }),
+    expect(await single.service.checkQueue('sized')).toMatchObject({ firstOffset: 42 }),
   );
   await single.runtime.close();
 
@@ -57,13 +57,13 @@ it('an import keeps the offsets of streams, also of one that retention has empti
   const { service } = await startNode('heir', url);
   await eventually(async () => {
     expect(await service.checkQueue('aged')).toMatchObject({ firstOffset: 50, nextOffset: 50 });
-    expect(await service.checkQueue('sized')).toMatchObject({ firstOffset: 41, nextOffset: 50 });
+    expect(await service.checkQueue('sized')).toMatchObject({ firstOffset: 42, nextOffset: 50 });
   });
   await fill(service, 'sized');
   await eventually(async () => {
     const kept = await service.browse('sized');
     expect(kept.map(({ properties }) => properties.headers!['x-stream-offset'])).toEqual(
-      range(100).slice(91),
+      range(100).slice(92),
     );
   });
 });
