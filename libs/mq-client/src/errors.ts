@@ -1,3 +1,5 @@
+import { invalid } from './checks.js';
+
 /** Thrown by a handler: the message goes to the dead-letter queue, with no retry. */
 export class MqReject extends Error {
   override readonly name = 'MqReject';
@@ -14,14 +16,22 @@ export class MqRetry extends Error {
   }
 }
 
-/** Thrown by a handler: the message waits `delayMs` and comes back, without using up an attempt. */
+/**
+ * Thrown by a handler: the message waits `delayMs` and comes back, without using up an attempt. With `scope`, its
+ * whole queue, or every message with its `fairKey`, waits too.
+ */
 export class MqDefer extends Error {
   override readonly name = 'MqDefer';
   readonly delayMs: number;
+  readonly scope: 'queue' | 'key' | undefined;
 
-  constructor({ delayMs, message, cause }: { delayMs: number; message?: string; cause?: unknown }) {
+  constructor(options: { delayMs: number; scope?: 'queue' | 'key'; message?: string; cause?: unknown }) {
+    const { delayMs, scope, message, cause } = options;
     super(message ?? `deferred for ${delayMs} ms`, { cause });
+    if (scope !== undefined && scope !== 'queue' && scope !== 'key')
+      throw invalid("MqDefer's scope", "'queue' or 'key'", scope);
     this.delayMs = delayMs;
+    this.scope = scope;
   }
 }
 

@@ -38,6 +38,7 @@ export { MqConsumer } from './nest/mq-consumer.decorator.js';
 export { MqPublish } from './nest/mq-publish.decorator.js';
 export type {
   MqConsumerOptions,
+  MqRate,
   MqModuleOptions,
   MqPublishOptions,
   MqPublishProperties,

@@ -7,6 +7,7 @@ import type {
   MqModuleOptions,
   MqPublishOptions,
   MqPublishProperties,
+  MqRate,
   MqReadOptions,
   MqRequestOptions,
   MqTickOptions,
@@ -39,12 +40,15 @@ export const SCHEDULE = tableOf<MqSchedule>(
 
 export const TICK_OPTIONS = tableOf<MqTickOptions>({
   orderKey: true,
+  fairKey: true,
   tag: true,
   key: true,
   priority: true,
   ttlMs: true,
   headers: true,
 });
+
+const RATE = tableOf<MqRate>({ max: true, perMs: true }, { duration: meant('perMs') });
 
 export const CONSUMER_OPTIONS = tableOf<HandlerOptions>(
   {
@@ -58,6 +62,9 @@ export const CONSUMER_OPTIONS = tableOf<HandlerOptions>(
     filter: true,
     broadcast: true,
     concurrency: true,
+    rate: RATE,
+    maxActive: true,
+    perKey: tableOf<MqConsumerOptions['perKey']>({ rate: RATE, maxActive: true }),
     prefetch: true,
     timeoutMs: true,
     unmatchedGraceMs: true,
@@ -75,6 +82,8 @@ export const CONSUMER_OPTIONS = tableOf<HandlerOptions>(
     attempts: RETRY_ADVICE,
     backoff: RETRY_ADVICE,
     retries: RETRY_ADVICE,
+    limiter: 'It is "rate", as { max: 10, perMs: 1_000 }.',
+    group: meant('perKey'),
     noAck: meant('ack'),
     noAssert: meant('declare'),
     lockDuration: meant('timeoutMs'),
@@ -172,6 +181,7 @@ const PROPERTIES = tableOf<MqPublishProperties>(
 const MESSAGE_OPTIONS = {
   messageId: true,
   orderKey: true,
+  fairKey: true,
   tag: true,
   key: true,
   priority: true,
@@ -181,6 +191,7 @@ const MESSAGE_OPTIONS = {
 const MESSAGE_ADVICE = {
   ...Object.fromEntries(Object.keys(PROPERTIES.names).map((name) => [name, meant(`properties.${name}`)])),
   jobId: 'Did you mean "dedupId", which drops a repeat, or "messageId"?',
+  group: meant('fairKey'),
   attempts: RETRY_ADVICE,
   backoff: RETRY_ADVICE,
 };

@@ -94,6 +94,12 @@ export interface MqConsumerOptions {
   broadcast?: boolean;
   /** How many calls run at once in this process, over all handlers of the queue. @default 1 */
   concurrency?: number;
+  /** How many messages all consumers of the queue get in a time, retries included. Calls start at an even pace. */
+  rate?: MqRate;
+  /** How many messages all consumers of the queue work on at once. */
+  maxActive?: number;
+  /** The same limits, for each `fairKey` by itself. Messages without one count as one key. */
+  perKey?: { rate?: MqRate; maxActive?: number };
   /** A fixed number of unacknowledged messages to hold. @default a number that follows the handler's speed */
   prefetch?: number;
   /** How long one attempt may take, from its start. May be `Infinity`. @default the queue's consumer timeout */
@@ -112,6 +118,12 @@ export interface MqConsumerOptions {
   schedule?: MqConsumerSchedule;
   /** `false` uses the queue and bindings that exist. @default true */
   declare?: boolean;
+}
+
+export interface MqRate {
+  max: number;
+  /** @default 1_000 */
+  perMs?: number;
 }
 
 export interface MqConsumerOverrides extends Omit<MqConsumerOptions, 'connection'> {
@@ -133,6 +145,8 @@ export interface MqPublishOptions {
   deliverAt?: Date | number;
   /** Messages with one key are handled one at a time, in order. */
   orderKey?: string | number;
+  /** Keys, such as tenants, are served in turn, so that the backlog of one holds up no other. */
+  fairKey?: string | number;
   /** A queue drops a repeat of this id within its window. */
   dedupId?: string | number;
   /** A label that consumers select with `tags`. */
@@ -174,7 +188,7 @@ export interface MqPublishProperties {
 
 export interface MqRequestOptions extends Pick<
   MqPublishOptions,
-  'messageId' | 'orderKey' | 'tag' | 'key' | 'priority' | 'headers'
+  'messageId' | 'orderKey' | 'fairKey' | 'tag' | 'key' | 'priority' | 'headers'
 > {
   /** The library sets a request's reply address, expiry and delivery mode. */
   properties?: Omit<MqPublishProperties, 'replyTo' | 'expiration' | 'deliveryMode'>;
@@ -185,5 +199,5 @@ export interface MqRequestOptions extends Pick<
 /** What each tick has, beside its payload. Headers must be JSON. */
 export type MqTickOptions = Pick<
   MqPublishOptions,
-  'orderKey' | 'tag' | 'key' | 'priority' | 'ttlMs' | 'headers'
+  'orderKey' | 'fairKey' | 'tag' | 'key' | 'priority' | 'ttlMs' | 'headers'
 >;

@@ -28,6 +28,8 @@ export class Connection {
   readonly id = randomUUID();
   /** Whether the broker has NestMQ's extensions. */
   readonly extended: boolean;
+  /** Whether the broker has limits, fair keys, and deferrals with a scope. */
+  readonly supportsLimits: boolean;
   readonly maxMessageBytes: number;
   /** The `host:port` of each node, if the broker is a cluster. */
   readonly nodes: readonly string[];
@@ -48,6 +50,7 @@ export class Connection {
     const server = model.connection.serverProperties as ServerProperties;
     const nodes = server['nestmq.nodes'];
     this.extended = hasCapability(model, 'nestmq.extensions');
+    this.supportsLimits = hasCapability(model, 'nestmq.limits');
     this.maxMessageBytes =
       settings.maxMessageBytes ?? server['nestmq.max-message-bytes'] ?? RABBITMQ_MAX_MESSAGE_BYTES;
     this.nodes = Array.isArray(nodes) ? nodes.map(String) : [];

@@ -7,6 +7,8 @@ export interface QueueDescription {
   /** What the queue's argument, its policy or the broker's setting makes it. */
   readonly consumerTimeoutMs: number;
   readonly arguments: Record<string, unknown>;
+  /** The broker is a `TestBroker`, whose time need not be this process's. */
+  readonly hasMovableClock: boolean;
 }
 
 export function hasCapability({ connection }: Pick<Channel, 'connection'>, name: string): boolean {
@@ -37,6 +39,7 @@ export async function describeQueue(channel: Channel, queue: string): Promise<Qu
   return {
     consumerTimeoutMs: answer['x-consumer-timeout'] as number,
     arguments: answer['x-arguments'] as Record<string, unknown>,
+    hasMovableClock: answer['x-movable-clock'] === true,
   };
 }
 

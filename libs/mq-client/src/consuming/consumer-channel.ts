@@ -214,6 +214,10 @@ export class ConsumerChannel implements DeliverySource {
     if (outcome === 'retry') return logFailure(log, delivery, failure, `retrying in ${delayMs} ms`);
     if (outcome === 'dead' || timeLeftMs(delivery, verdict) <= 0)
       return logFailure(log, delivery, failure, 'moving it to the dead-letter queue');
+    if (verdict.scope && !this.connection.supportsLimits) {
+      const refusal = `MqDefer's scope needs ${this.connection.extended ? 'a later ' : ''}NestMQ`;
+      return logFailure(log, delivery, failure, `${refusal}, so only this message waits`);
+    }
     const line = `${describeDelivery(delivery)} is deferred: ${quote(reasonOf(failure))}`;
     if (limitMs === undefined || deferredSinceMs(delivery) !== undefined) log.debug(line, fieldsOf(delivery));
     else
@@ -223,12 +227,17 @@ export class ConsumerChannel implements DeliverySource {
       );
   }
 
-  private settleInBroker(delivery: Delivery, reason: string, { outcome, delayMs, limitMs }: Verdict): void {
+  private settleInBroker(
+    delivery: Delivery,
+    reason: string,
+    { outcome, delayMs, limitMs, scope }: Verdict,
+  ): void {
     if (!this.forget(delivery)) return;
     const headers = {
       'x-outcome': outcome,
       'x-retry-after': delayMs,
       'x-defer-limit': limitMs,
+      'x-defer-scope': scope,
       'x-error': reason,
     };
     this.write(() => sendSettle(this.amqp, delivery.message, headers));

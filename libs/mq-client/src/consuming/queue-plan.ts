@@ -12,6 +12,7 @@ import type { MqConsumerOptions } from '../options.js';
 import { encodePosition } from '../streams/position.js';
 import { messageOf, quote } from '../text.js';
 import type { Delivery } from './delivery.js';
+import { type LimitPlan, planLimits } from './limits.js';
 
 const DEFAULT_RETRY_DELAYS_MS = [1_000, 10_000, 60_000];
 const MAX_RETRIES = 100;
@@ -32,7 +33,7 @@ export interface Recipient {
 }
 
 /** What all handlers of a queue have to agree on. */
-export interface QueuePlan {
+export interface QueuePlan extends LimitPlan {
   readonly ack: 'auto' | 'manual' | 'none';
   readonly retry: readonly number[];
   readonly concurrency: number;
@@ -112,6 +113,7 @@ function planOf(options: MqConsumerOptions): QueuePlan {
       size: checkWhole('batch.size', batch.size, 1, MAX_PREFETCH),
       maxWaitMs: checkDuration('batch.maxWaitMs', batch.maxWaitMs ?? 100, 0, MAX_TIMER_MS),
     },
+    ...planLimits(options),
     broadcast,
     stream: options.stream,
   };

@@ -1,4 +1,5 @@
 import type { ConsumeMessage } from 'amqplib';
+import { describeQueue } from '../connection/extensions.js';
 import { BLOCKED_MS } from '../deadline.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import { describeTarget } from '../publishing/outgoing.js';
@@ -8,9 +9,11 @@ import type { CallScheduler } from './call-scheduler.js';
 import type { ConsumerChannel } from './consumer-channel.js';
 import type { Delivery } from './delivery.js';
 import { unmatched } from './failure.js';
+import { limitArguments } from './limits.js';
 import { PrefetchWindow } from './prefetch-window.js';
 import { MAX_PREFETCH, type QueuePlan, type Recipient } from './queue-plan.js';
 import type { Routes } from './routes.js';
+import { StartPace } from './start-pace.js';
 import { type Demand, Subscription } from './subscription.js';
 import { Timeouts } from './timeouts.js';
 import { type Job, WorkQueue } from './work-queue.js';
@@ -29,6 +32,12 @@ const NOTHING: Demand = { size: 0, isExact: false };
 /** Enough messages to fill every slot twice: those that run, and as many whose acks are late or on their way. */
 function twoRounds({ concurrency, batch }: QueuePlan): number {
   return 2 * concurrency * (batch?.size ?? 1);
+}
+
+/** Enough messages to fill every slot, and the batches that form side by side. A manual ack may follow its call. */
+function startableAtOnce({ ack, concurrency, batch }: QueuePlan, handlers: number): number | undefined {
+  if (ack === 'manual') return undefined;
+  return batch ? (concurrency + handlers - 1) * batch.size : concurrency;
 }
 
 /** Which messages may start. `requests` is for shutdown, while a running handler waits for a reply. */
@@ -89,7 +98,12 @@ export class QueueWorker {
       'x-read-ahead': channel.supportsLongJobs || undefined,
       'x-notify-cancel': channel.jobReports.isSupported || undefined,
       'x-max-started': channel.supportsLongJobs ? twoRounds(plan) : undefined,
+      ...(channel.connection.supportsLimits &&
+        limitArguments(plan, startableAtOnce(plan, this.recipients.length))),
     };
+    // After a test has moved the broker's clock, all that fell due is meant to run at once.
+    if (plan.rate && !(await describeQueue(channel.amqp, channel.brokerQueue))?.hasMovableClock)
+      this.work.pace ??= new StartPace(plan.rate.perMs / plan.rate.max);
     const receive = (message: ConsumeMessage | null): void =>
       message ? this.receive(channel, message) : onCancel();
     const subscription = new Subscription(channel, { noAck, arguments: extensions || {} }, receive);

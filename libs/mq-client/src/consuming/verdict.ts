@@ -13,6 +13,8 @@ export interface Verdict {
   readonly delayMs?: number;
   /** For a deferral: how long after the first such refusal the message is dead-lettered instead. */
   readonly limitMs?: number;
+  /** For a deferral: what waits together with the message. */
+  readonly scope?: MqDefer['scope'];
 }
 
 export interface FailureRules {
@@ -31,7 +33,7 @@ export function verdictOn(delivery: Delivery, failure: Failure, rules: FailureRu
     return { outcome: 'defer', delayMs: Math.ceil(delayMs), limitMs: rules.unmatchedGraceMs };
   }
   if (error instanceof MqDefer)
-    return { outcome: 'defer', delayMs: bounded(error.delayMs, DEFAULT_DEFER_MS) };
+    return { outcome: 'defer', delayMs: bounded(error.delayMs, DEFAULT_DEFER_MS), scope: error.scope };
   const usualMs = rules.retryDelaysMs[delivery.attempt - 1];
   if (usualMs === undefined || isFinal(failure)) return DEAD;
   return { outcome: 'retry', delayMs: error instanceof MqRetry ? bounded(error.delayMs, usualMs) : usualMs };

@@ -2,6 +2,7 @@ import Denque from 'denque';
 import type { CallScheduler } from './call-scheduler.js';
 import type { Delivery } from './delivery.js';
 import type { QueuePlan, Recipient } from './queue-plan.js';
+import type { StartPace } from './start-pace.js';
 
 /** What one call of a handler gets. */
 export interface Job {
@@ -17,6 +18,7 @@ export class WorkQueue {
   /** The number of deliveries that no handler has started on. */
   backlog = 0;
   running = 0;
+  pace: StartPace | undefined;
   private readonly forming = new Map<Recipient, Job>();
   private readonly ready = new Denque<Job>();
   private isScheduled = false;
@@ -94,7 +96,8 @@ export class WorkQueue {
   }
 
   private get canStart(): boolean {
-    return !this.isSuspended && this.freeSlots > 0 && !this.ready.isEmpty();
+    const hasWork = !this.isSuspended && this.freeSlots > 0 && !this.ready.isEmpty();
+    return hasWork && (this.pace?.admits(() => this.scheduleNext()) ?? true);
   }
 
   private scheduleNext(): void {
@@ -109,6 +112,7 @@ export class WorkQueue {
     const job = this.ready.shift()!;
     this.backlog -= job.deliveries.length;
     this.running++;
+    this.pace?.started(job.deliveries.length);
     this.scheduleNext();
     this.run(job);
   };

@@ -11,10 +11,10 @@ import { setProperties } from './properties.js';
 
 export const JOB_ID_HEADER = 'x-nestmq-job-id';
 const MAX_LABEL_BYTES = 1024;
-const EXTENSION_OPTIONS = ['delayMs', 'deliverAt', 'orderKey', 'dedupId'] as const;
+const EXTENSION_OPTIONS = ['fairKey', 'delayMs', 'deliverAt', 'orderKey', 'dedupId'] as const;
 /** These describe one delivery of a message, so they are dropped when its headers are published again. */
 const SPENT_HEADER =
-  /^x-(deliver-a(fter|t)|dedup-id|nestmq-(job-.*|children|parent-token|position)|attempt|error|deferrals|deferred-since|original-.*|delivery-count|schedule-id|scheduled-at|stream-offset|(.*-)?death(-.*)?)$/;
+  /^x-(deliver-a(fter|t)|dedup-id|nestmq-(job-.*|children|parent-token|position)|attempt|error|deferrals|deferred-s(ince|cope)|original-.*|delivery-count|schedule-id|scheduled-at|stream-offset|(.*-)?death(-.*)?)$/;
 
 /** A message that is ready for the wire. */
 export interface Outgoing {
@@ -114,7 +114,7 @@ function addressOf(
 }
 
 function headersOf(options: MqPublishOptions): Record<string, unknown> {
-  const { delayMs, deliverAt, orderKey, dedupId, tag, key } = options;
+  const { delayMs, deliverAt, orderKey, fairKey, dedupId, tag, key } = options;
   const inProperties = options.properties?.headers;
   const headers = withoutSpentHeaders(
     inProperties ? { ...inProperties, ...options.headers } : options.headers,
@@ -127,6 +127,7 @@ function headersOf(options: MqPublishOptions): Record<string, unknown> {
     headers['x-deliver-at'] = checkDuration('deliverAt', Number(deliverAt), 0, Date.now() + MAX_DELAY_MS);
   }
   if (orderKey !== undefined) headers['x-order-key'] = label('orderKey', orderKey);
+  if (fairKey !== undefined) headers['x-fair-key'] = label('fairKey', fairKey);
   if (dedupId !== undefined) headers['x-dedup-id'] = label('dedupId', dedupId);
   if (tag !== undefined) headers['x-tag'] = label('tag', tag);
   if (key !== undefined) headers['x-key'] = label('key', key);

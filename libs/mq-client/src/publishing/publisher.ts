@@ -278,6 +278,8 @@ export function obstacleTo(
   if (extension && !extended) return `${extension} needs NestMQ, and this broker is another`;
   if (JOB_ID_HEADER in properties.headers && !hasCapability(model, 'nestmq.jobs'))
     return `${extension} needs a later version of NestMQ`;
+  if (extension === 'fairKey' && !hasCapability(model, 'nestmq.limits'))
+    return 'fairKey needs a later NestMQ';
   if (body.length > maxMessageBytes)
     return `its ${body.length} bytes are over the limit of ${maxMessageBytes}`;
   return undefined;

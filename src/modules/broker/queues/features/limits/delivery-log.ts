@@ -25,8 +25,13 @@ export class DeliveryLog {
     this.skippedMs = skippedMs;
   }
 
-  get lastAtMs(): number {
+  private get lastAtMs(): number {
     return this.runs.at(-2) ?? -Infinity;
+  }
+
+  /** Time that a test has skipped does not count here, since the pace has yet to catch up with it. */
+  isOver(nowMs: number, windowMs: number, skippedMs: number): boolean {
+    return this.lastAtMs + windowMs + skippedMs - this.skippedMs <= nowMs;
   }
 
   /** The earliest time at which another delivery leaves every window within the limit. */

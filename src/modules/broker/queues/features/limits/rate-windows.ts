@@ -53,6 +53,10 @@ export class RateWindows {
     return this.queue.storage.series(SERIES.deliveryLogs, true);
   }
 
+  private get skippedMs(): number {
+    return this.queue.context.clock.skippedMs ?? 0;
+  }
+
   private get sweepGapMs(): number {
     const shortestMs = Math.min(MAX_SWEEP_GAP_MS, ...this.windows.map(({ lengthMs }) => lengthMs));
     return Math.max(shortestMs, MIN_SWEEP_GAP_MS);
@@ -99,13 +103,13 @@ export class RateWindows {
   }
 
   count(scope: RateScope, nowMs: number): void {
-    const { context, storage } = this.queue;
+    const { storage } = this.queue;
     for (const window of this.windows) {
       const limit = window.limitFor(scope);
       if (limit === Infinity) continue;
       const log = window.logs.get(scope) ?? this.addLog(window, scope, []);
       const { length } = log.runs;
-      log.add(nowMs, limit, window.lengthMs, context.clock.skippedMs ?? 0);
+      log.add(nowMs, limit, window.lengthMs, this.skippedMs);
       this.charge(Float64Array.BYTES_PER_ELEMENT * (log.runs.length - length));
       if (!storage.survivesRestart || this.unsaved.has(log)) continue;
       // A burst is stored once, and still before the turn ends in which its deliveries are sent.
@@ -128,7 +132,7 @@ export class RateWindows {
   }
 
   private addLog(window: Window, scope: RateScope, runs: number[]): DeliveryLog {
-    const log = new DeliveryLog(runs, this.queue.context.clock.skippedMs ?? 0);
+    const log = new DeliveryLog(runs, this.skippedMs);
     window.logs.set(scope, log);
     this.charge(weightOf(scope, log));
     if (runs.length === 0) this.armSweep();
@@ -179,7 +183,7 @@ export class RateWindows {
     let seen = 0;
     for (const { logs, lengthMs } of this.windows) {
       for (const [scope, log] of logs) {
-        if (log.lastAtMs + lengthMs <= nowMs) {
+        if (log.isOver(nowMs, lengthMs, this.skippedMs)) {
           logs.delete(scope);
           this.unsaved.delete(log);
           this.removeRecord(log);
