@@ -1,6 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { connect } from 'amqplib';
 import { pluck, row } from './harness.mjs';
+import { jobMemory, jobRate } from './jobs.mjs';
 import { longStream } from './long-stream.mjs';
 
 /** Each scenario on a broker of its own, as the fields of the generator's lines. */
@@ -146,6 +147,8 @@ export const AGAINST_ITSELF = {
   'long-stream': longStream,
   'extension-memory': extensionMemory,
   'extension-rates': extensionRates,
+  'job-rate': jobRate,
+  'job-memory': jobMemory,
   lateness,
   fairness,
 };

@@ -98,7 +98,7 @@ static const Scenario SCENARIOS[] = {
 static Scenario scenario;
 static struct { const char *user, *password, *host, *port, *vhost; } url;
 static struct {
-  long seconds, messages, pid, bindings, connections, hold, delay_ms, keys, dedup, frame_writes, keep, turns;
+  long seconds, messages, pid, bindings, connections, hold, delay_ms, keys, dedup, jobs, frame_writes, keep, turns;
   const char *queue_type;
 } options = {.messages = 500000, .bindings = 10000, .connections = 1};
 
@@ -327,12 +327,24 @@ static void put_number_header(Connection *c, const char *name, uint64_t value) {
   put64(c, value);
 }
 
+/* The id has the length of a UUID, which is what the library gives a job. */
+static void put_job_header(Connection *c, uint64_t sequence) {
+  char id[37] = "00000000-0000-4000-8000-000000000000";
+  for (char *digit = id + 35; sequence > 0 && *digit != '-'; digit--, sequence >>= 4)
+    *digit = "0123456789abcdef"[sequence & 15];
+  put_short_string(c, "x-nestmq-job-id");
+  put8(c, 'S');
+  put32(c, 36);
+  for (int at = 0; at < 36; at++) put8(c, id[at]);
+}
+
 static void put_headers(Connection *c, uint64_t sequence) {
   size_t start = c->out_size;
   put32(c, 0);
   if (options.delay_ms) put_number_header(c, "x-deliver-after", options.delay_ms);
   if (options.keys) put_number_header(c, "x-order-key", sequence % options.keys);
   if (options.dedup) put_number_header(c, "x-dedup-id", sequence);
+  if (options.jobs) put_job_header(c, sequence);
   memcpy(c->out + start, &(uint32_t){htobe32(c->out_size - start - 4)}, 4);
 }
 
@@ -352,7 +364,7 @@ static void publish(int64_t time) {
   put16(c, CLASS_BASIC);
   put16(c, 0);
   put64(c, scenario.body_size);
-  bool has_headers = options.delay_ms || options.keys || options.dedup;
+  bool has_headers = options.delay_ms || options.keys || options.dedup || options.jobs;
   put16(c, HAS_DELIVERY_MODE | (has_headers ? HAS_HEADERS : 0));
   if (has_headers) put_headers(c, stamp.sequence);
   put8(c, reliable() ? 2 : 1);
@@ -917,6 +929,7 @@ static _Noreturn void usage(const char *problem) {
         "  --hold N           keep N deliveries unacked, and ack them in random order\n"
         "  --rate N           publish N messages a second\n"
         "  --turns 1          run in turns of 0.5 s: before each, print \"turn\" and wait for a byte of input\n"
+        "  --jobs 1           make each message a job, with x-nestmq-job-id\n"
         "  --frame-writes 1   one write for every frame\n"
         "  --delay MS, --keys N, --dedup 1   set x-deliver-after, x-order-key and x-dedup-id\n",
         stderr);
@@ -991,6 +1004,7 @@ static void parse_arguments(int argc, char **argv) {
     else if (!strcmp(name, "--frame-writes")) options.frame_writes = parse_number(value, 1);
     else if (!strcmp(name, "--delay")) options.delay_ms = parse_number(value, 3600000);
     else if (!strcmp(name, "--keys")) options.keys = parse_number(value, INT32_MAX);
+    else if (!strcmp(name, "--jobs")) options.jobs = parse_number(value, 1);
     else if (!strcmp(name, "--dedup")) options.dedup = parse_number(value, 1);
     else usage("unknown option");
   }

@@ -198,3 +198,22 @@ test('starts in the background, and is stopped, also behind TLS that needs certi
   await succeed('stop');
   expect((await run('status --management-port 0')).code).toBe(69);
 }, 90_000);
+
+test('lists, shows and cancels jobs', async () => {
+  const { run, succeed, service } = await managed();
+  await service.declareQueue('q');
+  for (const id of 'ab') await service.publish('', 'q', '', { headers: { 'x-nestmq-job-id': id } });
+  service.ack((await service.get('q'))!, { result: [7] });
+  const [listed, shown, late, cancelled] = await Promise.all([
+    succeed('list_jobs q --state completed'),
+    succeed('job_status q a --formatter json'),
+    run('cancel_job q a'),
+    succeed('cancel_job q b'),
+  ]);
+  expect(listed).toMatch(/a\s+completed\s+1\s.*\[7]/);
+  expect(JSON.parse(shown)).toMatchObject({ state: 'completed', result: [7] });
+  expect([late.stderr, cancelled]).toEqual([
+    expect.stringContaining('it is completed'),
+    expect.stringContaining('Cancelled job "b"'),
+  ]);
+});

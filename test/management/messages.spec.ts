@@ -121,3 +121,35 @@ test('pauses and resumes', async () => {
   expect(String((await next()).content)).toBe('waits');
   expect(names(await api.get('queues?attention=true'))).toEqual([]);
 });
+
+test('lists, shows and cancels jobs for those who may read their queue, and counts them', async () => {
+  const { api, addUser, service, root } = await startManaged();
+  await service.declareQueue('q');
+  for (const id of ['a/1', 'b', 'c'])
+    await service.publish('', 'q', '', { headers: { 'x-nestmq-job-id': id } });
+  const waiting = api.get('queues/%2F/q/jobs/a%2F1?wait_ms=60000');
+  service.ack((await service.get('q'))!, { result: { rows: 3 } });
+  expect(await waiting).toMatchObject({ id: 'a/1', state: 'completed', result: { rows: 3 }, error: null });
+
+  const stranger = await addUser('stranger', 'management', { configure: '.*', write: '.*' });
+  for (const [method, path] of [
+    ['GET', 'jobs'],
+    ['GET', 'jobs/b'],
+    ['POST', 'jobs/b/cancel'],
+  ] as const)
+    expect((await stranger.call(method, `queues/%2F/q/${path}`)).body.reason).toMatch(
+      /read access to queue 'q'/,
+    );
+  expect(await api.post('queues/%2F/q/jobs/b/cancel')).toMatchObject({ state: 'cancelled' });
+  const first = await api.get('queues/%2F/q/jobs?limit=2');
+  const rest = await api.get(`queues/%2F/q/jobs?after=${first.next_after}`);
+  expect([first.items, rest]).toMatchObject([
+    [{ id: 'a/1' }, { id: 'b' }],
+    { items: [{ id: 'c' }], next_after: null },
+  ]);
+  for (const path of ['jobs/none', 'jobs/c/children'])
+    expect(await api.status('GET', `queues/%2F/q/${path}`)).toBe(404);
+  const { body: metrics } = await api.call('GET', `${root}/metrics`);
+  for (const state of ['unfinished', 'completed', 'cancelled'])
+    expect(metrics).toContain(`nestmq_queue_jobs_${state}{vhost="/",queue="q"} 1`);
+});

@@ -187,7 +187,7 @@ export class Queue implements QueueHandle {
       retrying: this.delays.count('retrying'),
       consumers: consumers.count,
       paused: this.gate.paused,
-      busy: this.dispatcher.hasWork || follower?.isCopying === true,
+      busy: this.dispatcher.hasWork || this.components.find(jobs)?.isBusy || follower?.isCopying === true,
       overdue: scheduled?.overdue === true || this.delays.all.some(({ overdue }) => overdue),
       headAgeMs: head ? Math.max(context.time.nowMs() - head.enqueuedAtMs, 0) : 0,
       counters,

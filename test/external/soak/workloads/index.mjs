@@ -3,6 +3,7 @@ import * as churn from './churn.mjs';
 import * as deadLetters from './dead-letters.mjs';
 import * as features from './features.mjs';
 import * as http from './http.mjs';
+import * as jobs from './jobs.mjs';
 import * as large from './large.mjs';
 import * as lasting from './lasting.mjs';
 import * as many from './many.mjs';
@@ -26,6 +27,7 @@ export const EVERYDAY = named(
   queues,
   deadLetters,
   features,
+  jobs,
   schedules,
   streams,
   routing,
