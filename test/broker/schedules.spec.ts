@@ -152,6 +152,21 @@ describe('a schedule', () => {
     expect(await hours()).toEqual([NaN, 6]);
   });
 
+  test('follows a tick that has a fair key through its retry', async () => {
+    const { service, client, advance, has } = await scene({ 'x-retry-delays': [90 * MINUTE] });
+    await service.schedule('q', 's', { everyMs: HOUR }, 'body', { headers: { 'x-fair-key': 'tenant' } });
+    await advance(HOUR);
+    client.nack(await take(client));
+    await has({ retryingCount: 1 });
+    await advance(HOUR);
+    await advance(HOUR);
+    await service.publish('', 'q', 'other');
+    expect(await service.getSchedule('q', 's')).toMatchObject({ unfinished: true, skippedTicks: 2 });
+    client.ack(await take(client));
+    await until(async () => !(await service.getSchedule('q', 's'))!.unfinished);
+    await has({ messageCount: 1 });
+  });
+
   test('goes on however its last tick has left the queue', async () => {
     const { advance, client, service, state, downFor } = await hourly(
       {},

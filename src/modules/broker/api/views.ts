@@ -32,7 +32,18 @@ export async function toQueueInfo({ name, handle }: DeclaredQueue): Promise<Queu
 }
 
 export function toScheduleInfo(summary: ScheduleSummary): ScheduleInfo {
-  const { nextAtMs, lastAtMs, skipped, byDecorator: _forLibrary, ...rest } = summary;
+  const { id, cron, timeZone, everyMs, missed, overlap, nextAtMs, lastAtMs, unfinished, skipped } = summary;
   const lastAt = lastAtMs === null ? undefined : new Date(lastAtMs);
-  return { ...rest, nextAt: new Date(nextAtMs), lastAt, skippedTicks: skipped };
+  return {
+    id,
+    cron,
+    timeZone,
+    everyMs,
+    missed,
+    overlap,
+    nextAt: new Date(nextAtMs),
+    lastAt,
+    unfinished,
+    skippedTicks: skipped,
+  };
 }
