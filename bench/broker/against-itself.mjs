@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { connect } from 'amqplib';
+import { fairKeyRates } from './fair-keys.mjs';
 import { pluck, row } from './harness.mjs';
 import { jobMemory, jobRate } from './jobs.mjs';
 import { longStream } from './long-stream.mjs';
@@ -149,6 +150,7 @@ export const AGAINST_ITSELF = {
   'extension-rates': extensionRates,
   'job-rate': jobRate,
   'job-memory': jobMemory,
+  'fair-keys': fairKeyRates,
   lateness,
   fairness,
 };

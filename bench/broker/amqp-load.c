@@ -9,6 +9,8 @@
  *   msgs_per_s              deliveries per second (fanout makes ten per publish)
  *   published_per_s         publishes per second
  *   drained_per_s           backlog only, where msgs_per_s spans both phases
+ *   first_delivery_ms       with --resume: the wait for the first message, which no other figure includes;
+ *                           first_delivery_cpu_ms is all the CPU time that the broker had used by then
  *   declared_per_s          queues declared per second, each with its bindings
  *   p50_us, p99_us          publish to delivery, less --delay; outside latency and confirm-each this is
  *                           mostly the wait behind the other messages in flight
@@ -99,8 +101,9 @@ static Scenario scenario;
 static struct { const char *user, *password, *host, *port, *vhost; } url;
 static struct {
   long seconds, messages, pid, bindings, connections, hold, delay_ms, keys, dedup, jobs, frame_writes, keep, turns;
-  const char *queue_type;
-} options = {.messages = 500000, .bindings = 10000, .connections = 1};
+  long fair_keys, run;
+  const char *queue_type, *resume;
+} options = {.run = 1, .messages = 500000, .bindings = 10000, .connections = 1};
 
 static bool reliable(void) { return scenario.max_unconfirmed > 0; }
 static bool is_stream(void) { return options.queue_type && !strcmp(options.queue_type, "stream"); }
@@ -338,11 +341,24 @@ static void put_job_header(Connection *c, uint64_t sequence) {
   for (int at = 0; at < 36; at++) put8(c, id[at]);
 }
 
+static uint64_t fair_key_of(uint64_t sequence) { return sequence / options.run % options.fair_keys; }
+
+/* Fair keys overtake one another, so this gives the message that is next within the key of `got`. */
+static uint64_t next_of_fair_key(uint64_t got) {
+  static uint64_t *counts;
+  if (!counts && !(counts = calloc(options.fair_keys, sizeof *counts))) fail("out of memory");
+  uint64_t key = fair_key_of(got), count = counts[key]++;
+  bool all_keys_wait = scenario.backlog && options.messages % (options.fair_keys * options.run) == 0;
+  if (all_keys_wait && count != delivered / options.fair_keys) fail("key %" PRIu64 " was served out of turn", key);
+  return (count / options.run * options.fair_keys + key) * options.run + count % options.run;
+}
+
 static void put_headers(Connection *c, uint64_t sequence) {
   size_t start = c->out_size;
   put32(c, 0);
   if (options.delay_ms) put_number_header(c, "x-deliver-after", options.delay_ms);
   if (options.keys) put_number_header(c, "x-order-key", sequence % options.keys);
+  if (options.fair_keys) put_number_header(c, "x-fair-key", fair_key_of(sequence));
   if (options.dedup) put_number_header(c, "x-dedup-id", sequence);
   if (options.jobs) put_job_header(c, sequence);
   memcpy(c->out + start, &(uint32_t){htobe32(c->out_size - start - 4)}, 4);
@@ -364,7 +380,7 @@ static void publish(int64_t time) {
   put16(c, CLASS_BASIC);
   put16(c, 0);
   put64(c, scenario.body_size);
-  bool has_headers = options.delay_ms || options.keys || options.dedup || options.jobs;
+  bool has_headers = options.delay_ms || options.keys || options.fair_keys || options.dedup || options.jobs;
   put16(c, HAS_DELIVERY_MODE | (has_headers ? HAS_HEADERS : 0));
   if (has_headers) put_headers(c, stamp.sequence);
   put8(c, reliable() ? 2 : 1);
@@ -426,6 +442,7 @@ static void ack(Connection *c, uint64_t tag, bool multiple) {
 static void on_message(Connection *c) {
   uint64_t got = c->incoming.stamp.sequence, expected = next_sequence[c->incoming.queue];
   if (got >= published || c->incoming.stamp.sent_at > received_at) fail("a message that was never published");
+  if (options.fair_keys) expected = next_of_fair_key(got);
   if (got != expected)
     fail("queue %u delivered message %" PRIu64 " instead of %" PRIu64 ": %s", c->incoming.queue, got, expected,
          got < expected ? "duplicated or misrouted" : "lost, reordered or misrouted");
@@ -655,6 +672,7 @@ static void bind_queue(Connection *c, uint32_t queue, const char *pattern) {
 static void declare_topology(Connection *c) {
   sprintf(exchange_name, "load-%08x", (uint32_t)scramble(now() ^ getpid()));
   for (uint32_t q = 0; q < scenario.queues; q++) sprintf(queue_names[q], "%s-%u", exchange_name, q);
+  if (options.resume) snprintf(queue_names[0], sizeof *queue_names, "%s", options.resume);
   topology_exists = true;
 
   for (uint32_t q = 0; q < scenario.queues; q++) {
@@ -764,7 +782,7 @@ typedef struct {
 
 static clockid_t broker_clock;
 static long broker_peak_pages;
-static int64_t started_at, declaring_took;
+static int64_t started_at, declaring_took, first_delivery_took;
 
 static void sample_broker_memory(void) {
   if (!options.pid) return;
@@ -849,6 +867,9 @@ static void report(Snapshot start, Snapshot filled, Snapshot end) {
   printf(",\"declared_per_s\":%.0f", scenario.queues * 1e9 / declaring_took);
   if (scenario.backlog) printf(",\"drained_per_s\":%.0f", per_second(messages, filled, end));
   else print_latency("", &delivery_latency);
+  if (options.resume)
+    printf(",\"first_delivery_ms\":%.0f,\"first_delivery_cpu_ms\":%.0f", first_delivery_took / 1e6,
+           start.broker_cpu / 1e6);
   print_latency("confirm_", &confirm_latency);
   if (options.pid)
     printf(",\"broker_cpu_us_per_msg\":%.3f,\"broker_cpu_pct\":%.0f,\"broker_peak_rss_mb\":%.0f",
@@ -910,6 +931,23 @@ static void run_backlog(void) {
   report(start, filled, end);
 }
 
+/* Takes from the backlog that an earlier run left, until that is empty or the time is up, and deletes the rest. */
+static void resume_backlog(void) {
+  int64_t asked_at = now();
+  published = confirmed = oldest_unconfirmed = options.messages;
+  start_consumers();
+  while (!delivered) {
+    if (now() - asked_at > 5 * REPLY_LIMIT) fail("the backlog was not delivered");
+    pump(published, true, now() + SAMPLE_PERIOD);
+  }
+  Snapshot start = snapshot();
+  first_delivery_took = start.time - asked_at;
+  pump(published, true, start.time + (options.seconds ? options.seconds : 300) * SECOND);
+  Snapshot end = snapshot();
+  delete_topology();
+  report(start, start, end);
+}
+
 /* ---- Command line ---- */
 
 static _Noreturn void usage(const char *problem) {
@@ -924,6 +962,10 @@ static _Noreturn void usage(const char *problem) {
         "  --messages N       the size of the backlog (500000)\n"
         "  --keep 1           leave the backlog in its queue, and print the queue's name; a stream is read first\n"
         "  --size N           the bytes of each body, from 16\n"
+        "  --resume QUEUE     take for --seconds from such a backlog, given the options that made it\n"
+        "  --body N           the size of a body in bytes, from 16\n"
+        "  --fair-keys N      set x-fair-key to one of N keys, in one queue\n"
+        "  --run N            give N messages in a row the same fair key (1)\n"
         "  --bindings N       for topic (10000)\n"
         "  --connections N    N queues, each consumed on its own connection, with 10 in flight for each\n"
         "  --hold N           keep N deliveries unacked, and ack them in random order\n"
@@ -1006,10 +1048,17 @@ static void parse_arguments(int argc, char **argv) {
     else if (!strcmp(name, "--keys")) options.keys = parse_number(value, INT32_MAX);
     else if (!strcmp(name, "--jobs")) options.jobs = parse_number(value, 1);
     else if (!strcmp(name, "--dedup")) options.dedup = parse_number(value, 1);
+    else if (!strcmp(name, "--fair-keys")) options.fair_keys = parse_number(value, INT32_MAX);
+    else if (!strcmp(name, "--run")) options.run = parse_number(value, INT32_MAX);
+    else if (!strcmp(name, "--body")) scenario.body_size = parse_number(value, MAX_BODY);
+    else if (!strcmp(name, "--resume")) options.resume = value;
     else usage("unknown option");
   }
   if (options.connections > 1) scenario.max_undelivered = 10 * options.connections;
   if (options.delay_ms) scenario.max_undelivered = UINT32_MAX;
+  if (scenario.body_size < sizeof(Stamp)) usage("--body is too small");
+  if ((options.fair_keys || options.resume) && scenario.queues > 1) usage("--fair-keys and --resume take one queue");
+  if (options.resume && !scenario.backlog) usage("--resume works with backlog");
   if (options.hold && options.connections > 1) usage("--hold works with one connection");
   if (options.queue_type && strcmp(options.queue_type, "classic") && strcmp(options.queue_type, "quorum") && !is_stream())
     usage("unknown queue type");
@@ -1038,7 +1087,8 @@ int main(int argc, char **argv) {
   declare_topology(&producer);
   declaring_took += now();
   if (reliable()) enable_confirms(&producer);
-  if (scenario.backlog) run_backlog();
+  if (options.resume) resume_backlog();
+  else if (scenario.backlog) run_backlog();
   else run_timed();
   return 0;
 }

@@ -8,6 +8,7 @@ import { ACK, type Session } from '../../src/modules/broker/sessions/session.js'
 import { bind } from '../../src/modules/broker/topology/binding-operations.js';
 import { declareQueue, deleteQueue } from '../../src/modules/broker/topology/queue-operations.js';
 import { type Copy, DEDUP_WINDOW_MS, type Family, type Ledger } from './ledger.js';
+import { FAIR_QUEUE, THROTTLED_QUEUE, Turns } from './limits.js';
 import type { Random } from './random.js';
 import type { SimulatedClock } from './simulated-clock.js';
 
@@ -45,6 +46,7 @@ export class Clients {
   private readonly busy = new Map<Family, string>();
   private readonly seen = new Set<Copy>();
   private readonly lastSerials = new Map<string, number>();
+  private readonly turns = new Turns();
   /** What is known once a later publish is confirmed, since the journal keeps its order. */
   private unsynced: Array<() => void> = [];
 
@@ -77,6 +79,7 @@ export class Clients {
     for (const copy of ledger.of(family)) this.mayEnd(copy);
     ledger.resendable = ledger.resendable.filter((copy) => copy.family !== family);
     this.cancel(family.name);
+    if (family.name === THROTTLED_QUEUE) ledger.limits.queueDeleted();
     await this.occupy(family, 'delete', async () => {
       const forget = () => (this.held = this.held.filter(({ queue }) => queue !== family.name));
       forget();
@@ -111,6 +114,7 @@ export class Clients {
     if (!copy) return;
     if (action === 'release') copy.dueAtMs = 0;
     else this.mayEnd(copy);
+    ledger.limits.released(copy);
     await this.occupy(family, action, async () => {
       const { done } = await this.handle(family.name)!.act(action, { messageId: String(copy.serial) }, 1);
       if (done > 0 && action !== 'release' && this.scene.alive()) copy.ending = 'done';
@@ -189,6 +193,7 @@ export class Clients {
       this.mayEnd(copy);
       this.unsynced.push(() => (copy.ending = 'done'));
     } else if (queue === 'keyed' && outcome === 'requeue') this.unsynced.push(() => copy.failures++);
+    if (queue === THROTTLED_QUEUE && outcome === 'requeue' && tag % 3 === 0) return this.defer(held);
     const by = queue === 'retry' && tag % 2 ? 'settle' : 'nack';
     this.session.settle(tag, outcome === 'ack' ? ACK : { outcome, by });
   }
@@ -196,10 +201,40 @@ export class Clients {
   /** The counts that the queue reports must be those of the store. */
   async count(queue: string) {
     const handle = this.handle(queue);
-    if (!handle || queue === 'mixed' || this.busy.size > 0) return;
+    if (!handle || queue.startsWith('mixed') || this.busy.size > 0) return;
     const stored = this.scene.storedIn(queue).length;
     const { ready, unsettled, delayed, retrying } = await handle.status();
     assert.equal(ready + unsettled + delayed + retrying, stored, `${queue} counts wrongly`);
+  }
+
+  private defer({ tag, copy }: Held) {
+    const { random, ledger, clock } = this.scene;
+    const scope = random.pick(['queue', 'key', 'key'] as const);
+    const afterMs = random.pick([3, 40, scope === 'key' ? 1500 : 200]);
+    const hold = this.busy.has(copy.family)
+      ? undefined
+      : ledger.limits.deferred(copy, scope, clock.nowMs + afterMs);
+    // Without an order key the message may be paged out, and is then deferred only after it was read back.
+    if (hold && copy.key) this.unsynced.push(() => (hold.isStored = true));
+    this.session.settle(tag, { outcome: 'requeue', by: 'settle', afterMs, deferral: { scope } });
+  }
+
+  private checkLimits(copy: Copy) {
+    const { ledger, clock } = this.scene;
+    const active = this.held.filter(({ queue }) => queue === THROTTLED_QUEUE).map((each) => each.copy);
+    const delivery = ledger.limits.delivered(copy, clock.nowMs, active);
+    // The queue stores its count in a microtask of its own, and not at all while writes fail.
+    queueMicrotask(() => this.scene.troubled() || this.unsynced.push(() => (delivery.isStored = true)));
+  }
+
+  private checkTurn(copy: Copy) {
+    const stored = this.scene
+      .storedIn(FAIR_QUEUE)
+      .map((serial) => this.scene.ledger.copies.get(`${FAIR_QUEUE}#${serial}`)!);
+    this.turns.delivered(
+      copy,
+      stored.filter((each) => !this.held.some((held) => held.copy === each)),
+    );
   }
 
   private handle(queue: string) {
@@ -247,14 +282,17 @@ export class Clients {
 
   private newCopies(families: readonly Family[], persistent = false) {
     const { ledger, random, clock } = this.scene;
-    const { name } = families[0]!;
+    const { name, fair } = families[0]!;
+    const fairKey = fair ? random.pick(['a', 'a', 'a', 'b', 'c', undefined]) : undefined;
+    const isOrdered = name === THROTTLED_QUEUE && random.chance(0.3);
     const serial = ++ledger.lastSerial;
     const shared = {
       serial,
       body: Buffer.alloc(random.pick([0, 8, 8, 8, 40, 40, random.below(900)]), `${serial} `),
-      persistent: persistent || name !== 'mixed' || random.chance(0.4),
+      persistent: persistent || !name.startsWith('mixed') || random.chance(0.4),
       priority: random.below(3),
-      key: name === 'keyed' ? random.pick(['a', 'b', 'c']) : undefined,
+      key: name === 'keyed' ? random.pick(['a', 'b', 'c']) : isOrdered ? (fairKey ?? 'none') : undefined,
+      fairKey,
       publishedAtMs: clock.nowMs,
       dueAtMs: name === 'delayed' ? clock.nowMs + random.pick([1, 20, 400, 3000]) : 0,
     };
@@ -266,11 +304,12 @@ export class Clients {
     });
   }
 
-  private send({ family, serial, body, persistent, priority, key, dueAtMs }: Copy, fansOut = false) {
+  private send({ family, serial, body, persistent, priority, key, fairKey, dueAtMs }: Copy, fansOut = false) {
     const { clock } = this.scene;
     const delayMs = dueAtMs - clock.nowMs;
     const headers = {
       'x-order-key': key,
+      'x-fair-key': fairKey,
       'x-dedup-id': family.name === 'dedup' ? `id ${serial}` : undefined,
       ...(dueAtMs > 0 &&
         (serial % 2 ? { 'x-deliver-after': delayMs } : { 'x-deliver-at': clock.wallMs() + delayMs })),
@@ -291,7 +330,7 @@ export class Clients {
     assert.ok(!this.held.some((each) => each.copy === copy), `${name} is out twice`);
     assert.ok(clock.nowMs >= copy.dueAtMs, `${name} is early`);
     if (queue === family.name && family.fifo) {
-      const lane = queue === 'priority' ? `${queue}${copy.priority}` : queue;
+      const lane = [queue, 'x-max-priority' in family.arguments && copy.priority, copy.fairKey].join();
       assert.ok(redelivered || !copy.delivered, `${name} is not marked as redelivered`);
       this.unsynced.push(() => (copy.delivered = true));
       if (!this.seen.has(copy)) {
@@ -306,6 +345,8 @@ export class Clients {
       assert.ok(!this.scene.storedIn(queue).some(isAhead), `${name} overtakes within its key`);
       assert.ok(Number(message.header('x-attempt') ?? 1) > copy.failures, `${name} has lost an attempt`);
     }
+    if (queue === THROTTLED_QUEUE) this.checkLimits(copy);
+    if (queue === FAIR_QUEUE) this.checkTurn(copy);
     this.held.push({ tag, queue, copy });
   }
 }

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import type { FieldTable } from '../../src/codec/field-table.js';
+import { FAIR_QUEUE, LimitLedger, LIMITS, THROTTLED_QUEUE } from './limits.js';
 
 export const DEDUP_WINDOW_MS = 3000;
 
@@ -8,9 +9,11 @@ export interface Family {
   readonly name: string;
   readonly arguments: FieldTable;
   readonly deadQueue?: string;
-  /** First deliveries come in the order of publishing, within each priority. */
+  /** First deliveries come in the order of publishing, within each priority and fair key. */
   readonly fifo?: boolean;
   readonly fanOut?: boolean;
+  /** Most of its messages have a fair key. */
+  readonly fair?: boolean;
 }
 
 const deadLettering = (name: string, more: FieldTable): Family => ({
@@ -35,6 +38,18 @@ export const FAMILIES: readonly Family[] = [
   },
   { ...deadLettering('expiring', { 'x-message-ttl': 150 }), fifo: true },
   { ...deadLettering('limited', { 'x-max-length': 5 }), fifo: true },
+  { name: FAIR_QUEUE, arguments: {}, fifo: true, fair: true },
+  {
+    ...deadLettering('mixed-fair', { 'x-message-ttl': 400, 'x-max-length': 12, 'x-max-priority': 2 }),
+    fifo: true,
+    fair: true,
+  },
+  {
+    name: THROTTLED_QUEUE,
+    arguments: { ...LIMITS, 'x-retry-delays': [5, 50] },
+    deadQueue: `${THROTTLED_QUEUE}.dlq`,
+    fair: true,
+  },
 ];
 
 /** One publish in one family, as its clients know it. */
@@ -45,6 +60,7 @@ export interface Copy {
   readonly persistent: boolean;
   readonly priority: number;
   readonly key: string | undefined;
+  readonly fairKey: string | undefined;
   readonly publishedAtMs: number;
   dueAtMs: number;
   /** It was confirmed, or found after a restart. */
@@ -64,6 +80,7 @@ export class Ledger {
   readonly groups = new Set<{ published: Copy[]; acked: Copy[] }>();
   /** Publishes with a deduplication id that may be sent again. */
   resendable: Copy[] = [];
+  readonly limits = new LimitLedger();
   lastSerial = 0;
 
   add(copy: Copy) {
@@ -100,6 +117,7 @@ export class Ledger {
       assert.ok(new Set(outcomes).size < 2, `a part of the group of #${published[0]?.serial} is there`);
     }
     this.groups.clear();
+    this.limits.restarted();
     this.resendable = this.resendable.filter((copy) => copy.confirmed || copy.ending === 'no');
     for (const [name, copy] of this.copies) {
       const owed = copy.confirmed && copy.persistent && copy.ending === 'no';

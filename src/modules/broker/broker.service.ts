@@ -10,6 +10,7 @@ import type {
   Delivery,
   DeliveryHandler,
   ExchangeOptions,
+  FairKeyList,
   InVhost,
   ChildPage,
   JobPage,
@@ -20,6 +21,7 @@ import type {
   PublishResult,
   QueuedMessage,
   QueueInfo,
+  QueueLimits,
   QueueOptions,
   RedriveOptions,
   RedriveResult,
@@ -36,6 +38,7 @@ import { MIB } from './limits.js';
 import { AccessControl } from './ports/access-control.js';
 import { Lifecycle } from './ports/lifecycle.js';
 import { AWAIT_JOB, CANCEL_JOB, LIST_CHILDREN, LIST_JOBS } from './queues/features/jobs/job-operations.js';
+import { LIST_FAIR_KEYS, READ_LIMITS } from './queues/features/limits/limit-operations.js';
 import {
   DELETE_SCHEDULE,
   GET_SCHEDULE,
@@ -269,6 +272,16 @@ export class BrokerService {
   /** Says whether the job is now cancelled, which one that had completed or failed is not. */
   async cancelJob(queue: string, id: string, options: InVhost = {}): Promise<boolean> {
     return (await this.call(queue, options, CANCEL_JOB, { id }))?.state === 'cancelled';
+  }
+
+  /** The strictest of the limits on a queue's deliveries, and the one that holds it back. */
+  getLimits(queue: string, options: InVhost = {}): Promise<QueueLimits> {
+    return this.call(queue, options, READ_LIMITS, {});
+  }
+
+  /** Lists a queue's fair keys by backlog. `limit` is 100 by default, and at most 1,000. */
+  listFairKeys(queue: string, options: { limit?: number } & InVhost = {}): Promise<FairKeyList> {
+    return this.call(queue, options, LIST_FAIR_KEYS, { limit: options.limit });
   }
 
   /** Creates or replaces a schedule, each tick of which puts this message into the queue. */

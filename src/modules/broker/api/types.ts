@@ -1,6 +1,11 @@
 import type { FieldTable } from '../../../codec/field-table.js';
 import type { MessageProperties } from '../../../codec/properties.js';
 import type { Acceptance } from '../flow/acceptance.js';
+
+export type {
+  KeyList as FairKeyList,
+  LimitsInForce as QueueLimits,
+} from '../queues/features/limits/limit-operations.js';
 import type { FollowStatus } from '../queues/features/follow/follow-status.js';
 
 export interface InVhost {

@@ -130,8 +130,11 @@ export class OverviewController {
 
   @Get('metrics')
   @Operation('Metrics for Prometheus', { role: 'monitoring' })
-  scrape(): StreamableFile {
-    return streamed(this.metrics.text(), 'text/plain; version=0.0.4; charset=utf-8');
+  scrape(@Who() caller: Caller): StreamableFile {
+    const text = this.metrics.text(
+      ({ name, definition }) => caller.allowedOn(definition.vhost, 'queue', name).read!,
+    );
+    return streamed(text, 'text/plain; version=0.0.4; charset=utf-8');
   }
 
   @Get('api/openapi.json')

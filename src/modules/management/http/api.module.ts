@@ -20,6 +20,7 @@ import { DefinitionsController } from '../controllers/definitions.controller.js'
 import { ExchangesController } from '../controllers/exchanges.controller.js';
 import { HealthController } from '../controllers/health.controller.js';
 import { JobsController } from '../controllers/jobs.controller.js';
+import { LimitsController } from '../controllers/limits.controller.js';
 import { LoginController } from '../controllers/login.controller.js';
 import { MessagesController } from '../controllers/messages.controller.js';
 import { OverviewController } from '../controllers/overview.controller.js';
@@ -71,6 +72,7 @@ const BORROWED = [
     ExchangesController,
     QueuesController,
     MessagesController,
+    LimitsController,
     JobsController,
     SchedulesController,
     BindingsController,

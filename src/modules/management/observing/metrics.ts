@@ -2,6 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { AlarmResource } from '../../broker/flow/flow.js';
 import type { MemoryAccount } from '../../broker/flow/memory-account.js';
 import type { FollowStatus } from '../../broker/queues/features/follow/follow-status.js';
+import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
 import { textInSlices } from '../../../common/slices.js';
 import { type BrokerSettings, SETTINGS } from '../../../environment.js';
@@ -11,7 +12,8 @@ import { CLUSTER } from '../../cluster/cluster.module.js';
 import { MessageFiles } from '../../storage/messages/message-files.js';
 import { clusterMetrics } from './cluster-metrics.js';
 import { History } from './history.js';
-import { durations, heading, single } from './prometheus-text.js';
+import { limitMetrics, type ScrapedQueue } from './limit-metrics.js';
+import { durations, heading, label, single } from './prometheus-text.js';
 import { sumOf, type TOTALS } from './series.js';
 import { Vitals } from './vitals.js';
 
@@ -46,6 +48,8 @@ const QUEUE_METRICS: ReadonlyArray<
   ['stream_first_offset', "The offset of a stream's oldest message.", ({ stream }) => stream?.firstOffset],
   ['stream_next_offset', "The offset of a stream's next message.", ({ stream }) => stream?.nextOffset],
   ['stream_bytes', 'The size of a stream, which its retention limits.', ({ stream }) => stream?.sizeBytes],
+  ['fair_keys', 'Fair keys with ready or unacked messages.', ({ fairKeys }) => fairKeys?.count],
+  ['fair_keys_held', 'Fair keys that a limit holds back.', ({ fairKeys }) => fairKeys?.held],
   ['schedules', 'Schedules.', ({ schedules }) => schedules?.count],
   ['ticks_total', 'Ticks of schedules that entered the queue.', ({ schedules }) => schedules?.ticks],
   [
@@ -71,8 +75,6 @@ const GROUP_METRICS: ReadonlyArray<[name: string, help: string, value: (status: 
   ['follow_problems', 'How many flags the group has about its stream.', ({ problems }) => problems.length],
 ];
 
-const label = (text: string): string => `"${text.replace(/[\\"]/g, '\\$&').replaceAll('\n', '\\n')}"`;
-
 /** Prometheus's text format, in pieces: a registry would build that of 10,000 queues in one long turn. */
 @Injectable()
 export class Metrics {
@@ -85,11 +87,15 @@ export class Metrics {
     @Inject(CLUSTER) private readonly cluster: Cluster | null,
   ) {}
 
-  async *text(): AsyncGenerator<string> {
-    const queues: Array<{ labels: string; status: QueueStatus | undefined }> = [];
+  async *text(mayRead: (queue: DeclaredQueue) => boolean): AsyncGenerator<string> {
+    const queues: ScrapedQueue[] = [];
     const vhosts = [...(this.current.running?.topology.vhosts.values() ?? [])];
-    const readings = await this.history.read(vhosts, ({ name, definition }, status) =>
-      queues.push({ labels: `{vhost=${label(definition.vhost)},queue=${label(name)}}`, status }),
+    const readings = await this.history.read(vhosts, (queue, status) =>
+      queues.push({
+        queue,
+        labels: `{vhost=${label(queue.definition.vhost)},queue=${label(queue.name)}}`,
+        status,
+      }),
     );
     const totals = sumOf(readings);
     yield* COUNTERS.map(([figure, name, help]) => single(name, help, totals[figure]));
@@ -122,6 +128,7 @@ export class Metrics {
         ({ labels, status }) => `nestmq_queue_${name}${labels} ${value(status!.following!)}\n`,
       );
     }
+    yield* limitMetrics(queues, mayRead);
   }
 
   private nodeMetrics(): string {

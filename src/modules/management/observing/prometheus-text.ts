@@ -21,3 +21,7 @@ export function durations(name: string, help: string, { buckets, sum, count }: H
     `nestmq_${name}_sum ${sum / 1000}\nnestmq_${name}_count ${count}\n`,
   ].join('');
 }
+
+export function label(text: string): string {
+  return `"${text.replace(/[\\"]/g, '\\$&').replaceAll('\n', '\\n')}"`;
+}

@@ -86,6 +86,8 @@ export class QueueViews {
       message_bytes_ready: status.readyBytes,
       head_message_age_ms: Math.round(status.headAgeMs),
       message_stats: statsView(now, rates),
+      ...(status.heldBy && { held_by: status.heldBy }),
+      ...(status.fairKeys && { fair_keys: status.fairKeys.count, fair_keys_held: status.fairKeys.held }),
       ...(status.jobs && { jobs: status.jobs }),
       ...(status.schedules && { schedules: status.schedules.count }),
       attention,

@@ -1,11 +1,8 @@
-import { KIB } from '../../../limits.js';
-
 const BLOCK_BYTES = 32;
 /** The last four bytes of a block point to the next one. */
 const DATA_BYTES = BLOCK_BYTES - 4;
 const NOWHERE = -1;
 const MIN_POOL_BYTES = 8 * BLOCK_BYTES;
-const MAX_IDLE_POOL_BYTES = 64 * KIB;
 
 /** Small blocks of bytes for many `IdQueue`s, outside V8's heap. */
 export class IdPool {
@@ -32,7 +29,7 @@ export class IdPool {
   free(block: number): void {
     this.link(block, this.firstFree);
     this.firstFree = block;
-    if (--this.usedCount === 0 && this.bytes.length > MAX_IDLE_POOL_BYTES) this.clear();
+    if (--this.usedCount === 0) this.clear();
   }
 
   after(block: number): number {

@@ -1,0 +1,52 @@
+import { Controller, Get, Param, Query } from '@nestjs/common';
+import { z } from 'zod';
+import {
+  LIST_FAIR_KEYS,
+  MAX_LISTED_KEYS,
+  READ_LIMITS,
+} from '../../broker/queues/features/limits/limit-operations.js';
+import type { Rate } from '../../broker/queues/settings/limit-settings.js';
+import { callOperation } from '../../broker/topology/call-operation.js';
+import { Caller, Who } from '../http/caller.js';
+import { type Named, Operation } from '../http/operation.js';
+import { whole } from '../input.js';
+import type { View } from '../views/fields.js';
+
+const LONGEST = z.object({ limit: whole(1, MAX_LISTED_KEYS).default(100) });
+
+@Controller('api/queues/:vhost/:name')
+export class LimitsController {
+  @Get('limits')
+  @Operation("The limits in force on a queue's deliveries, and the one that holds it back")
+  async limits(@Who() caller: Caller, @Param() { vhost, name }: Named): Promise<View> {
+    const limits = await callOperation(caller.actor(vhost), name, READ_LIMITS, {});
+    return {
+      rates: limits.rates.map(rateView),
+      max_active: limits.maxActive,
+      key_rates: limits.keyRates.map(rateView),
+      key_max_active: limits.keyMaxActive,
+      held_by: limits.heldBy,
+    };
+  }
+
+  @Get('fair-keys')
+  @Operation("A queue's fair keys, the longest backlog first", { query: LONGEST })
+  async fairKeys(
+    @Who() caller: Caller,
+    @Param() { vhost, name }: Named,
+    @Query() query: z.output<typeof LONGEST>,
+  ): Promise<View> {
+    const { keys, total, complete } = await callOperation(caller.actor(vhost), name, LIST_FAIR_KEYS, query);
+    const items = keys.map(({ key, ready, unsettled, heldBy }) => ({
+      key,
+      messages_ready: ready,
+      messages_unacknowledged: unsettled,
+      held_by: heldBy,
+    }));
+    return { items, total, complete };
+  }
+}
+
+function rateView({ limit, windowMs }: Rate): View {
+  return { limit, window_ms: windowMs };
+}
