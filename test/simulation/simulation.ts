@@ -21,6 +21,8 @@ import { Random } from './random.js';
 import { SCHEDULED_QUEUE, ScheduleClients, ScheduleLedger } from './schedules.js';
 import { SimulatedClock } from './simulated-clock.js';
 import { SimulatedDisk } from './simulated-disk.js';
+import { StreamLedger, STREAMS } from './stream-ledger.js';
+import { StreamClients } from './streams.js';
 import { fileError, sizeOf, Volume } from './volume.js';
 
 const LIVES_PER_SEED = 25;
@@ -86,6 +88,7 @@ class Simulation {
   private readonly schedules: ScheduleLedger | undefined;
   private readonly groups: GroupLedger | undefined;
   private readonly jobs: JobUsers | undefined;
+  private readonly streams: StreamLedger[];
   private failure: unknown;
   private wasKilled = false;
 
@@ -101,6 +104,9 @@ class Simulation {
     this.schedules = random.chance(0.3) ? new ScheduleLedger(random) : undefined;
     this.groups = seed % 3 === 0 ? new GroupLedger(seed % 9 === 0 ? undefined : 1100, tally) : undefined;
     this.jobs = random.chance(0.3) ? new JobUsers(random, random.pick([undefined, 2000])) : undefined;
+    this.streams = Object.keys(STREAMS).flatMap((name, index) =>
+      seed % 4 === index ? new StreamLedger(name, random) : [],
+    );
     this.limits = {
       journalBytes: random.pick([300, 1000, 3000]),
       runMessages: 4,
@@ -182,6 +188,8 @@ class Simulation {
       await jobs?.start();
       const groups = this.groups && new GroupClients(broker, scene, this.groups, history);
       await groups?.start();
+      const streams = this.streams.length > 0 ? new StreamClients(broker, this.streams, scene) : undefined;
+      await streams?.start();
       for (const family of families) await clients.declare(family);
       const steps = isLast ? 50 : random.pick([0, 10, 1000, 1000, 1000, 1000]);
       for (let step = 0; step < steps && !broker.failure; step++) {
@@ -189,6 +197,7 @@ class Simulation {
         schedules?.act().catch(fail);
         jobs?.act().catch(fail);
         groups?.act().catch(fail);
+        streams?.act().catch(fail);
         for (const { handle } of broker.topology.vhost('/').queues.values()) handle.checkInvariants?.();
         if (random.chance(0.5))
           await clock.sleep(random.chance(0.015) ? random.below(2500) : random.below(4));
@@ -207,6 +216,7 @@ class Simulation {
       };
       if (isLast && !broker.failure) await schedules?.finish(() => rowsIn(SCHEDULED_QUEUE));
       if (isLast && !broker.failure) await groups?.drain();
+      if (isLast && !broker.failure) await streams?.finish();
       if (isLast && !broker.failure) await jobs?.finish(rowsIn);
       if (broker.failure) assert.equal(await files.synced(), false, 'it confirms after a failed sync');
       else if (isLast) await this.drain(clients);
@@ -308,7 +318,7 @@ class Simulation {
           for (const stored of page) {
             const row = rowOf(queue.id, number, stored);
             rows.set(keyOf(queue.id, number, stored.id), row);
-            if (GroupLedger.owns(queue.name)) continue;
+            if (GroupLedger.owns(queue.name) || queue.name in STREAMS) continue;
             if (queue.name === SCHEDULED_QUEUE) scheduled.push([number, stored]);
             else if (isJobQueue(queue.name)) ofJobs.push([queue.name, number, stored]);
             else if (holdsMessages(number)) copies.push(`${family.name}#${row.serial}`);

@@ -106,6 +106,10 @@ class Simulation {
     );
     await this.until('the queues of jobs are declared', () => hasJobQueues);
 
+    let hasStreams = false;
+    traffic.on(hosts[0]!, (client) => traffic.streams.start(client).then(() => (hasStreams = true)));
+    await this.until('the streams are declared', () => hasStreams);
+
     const faults = new Faults(scene, hosts, database, traffic, ledger);
     for (let round = 0; round < ROUNDS_PER_SEED; round++) {
       await this.disturb(faults);
@@ -113,6 +117,18 @@ class Simulation {
       this.slowestRecoveryMs = Math.max(this.slowestRecoveryMs, recoveryMs);
       await this.checkSchedules();
       await this.finishJobs();
+      await this.checkStreams();
+    }
+  }
+
+  private async checkStreams() {
+    const { traffic, hosts, scene } = this;
+    for (const startMs = scene.loop.nowMs; ; await scene.loop.sleep(1000)) {
+      let problems: string[] | undefined;
+      traffic.on(hosts[0]!, async (client) => (problems = await traffic.streams.problems(client)));
+      await this.until('the streams are read', () => problems !== undefined);
+      if (problems!.length === 0) return;
+      assert.ok(scene.loop.nowMs - startMs < FAULT_LIMIT_MS, problems!.join('; '));
     }
   }
 

@@ -4,6 +4,7 @@ import type { Host } from './host.js';
 import { type Family, isReplicated, type Ledger } from './ledger.js';
 import type { Scene } from './scene.js';
 import { Schedules } from './schedules.js';
+import { Streams } from './streams.js';
 
 const MAX_WAITING = 20;
 const MAX_TEMPORARY_QUEUES = 3;
@@ -14,6 +15,7 @@ export const queuesOf = ({ name, deadQueue }: Family) => (deadQueue ? [name, dea
 export class Traffic {
   readonly jobs: JobUsers;
   readonly schedules = new Schedules();
+  readonly streams: Streams;
   private readonly clients = new Map<Host, Client>();
   private temporaryQueues = 0;
 
@@ -22,6 +24,7 @@ export class Traffic {
     private readonly ledger: Ledger,
   ) {
     this.jobs = new JobUsers(scene.random);
+    this.streams = new Streams(scene);
   }
 
   get open() {
@@ -67,6 +70,7 @@ export class Traffic {
       [20, (client) => this.useJobs(client, (user) => this.jobs.act(user))],
       [5, (client) => this.schedules.act(client, random.fraction())],
       [2, (client) => sought && client.seek(sought)],
+      [20, (client) => this.streams.act(client)],
       [1, (client) => client.close()],
     ];
     let draw = random.fraction() * actions.reduce((sum, [weight]) => sum + weight, 0);
