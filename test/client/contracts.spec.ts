@@ -124,6 +124,7 @@ describe('a publish by a contract', () => {
       routingKey: ({ region }) => `order.${region}`,
       schema: z.object({ region: z.string().default('eu') }),
       orderKey: ({ region }) => region,
+      fairKey: ({ region }) => `tenant ${region}`,
       tag: 'usual',
       headers: { source: 'contract', kept: true },
     });
@@ -141,7 +142,14 @@ describe('a publish by a contract', () => {
       { tag: 'rush', orderKey: undefined, headers: { source: 'call', [VERSION]: 7 } },
     );
     await broker.idle();
-    const headers = { 'x-order-key': 'eu', 'x-tag': 'rush', source: 'call', kept: true, [VERSION]: 1 };
+    const headers = {
+      'x-order-key': 'eu',
+      'x-fair-key': 'tenant eu',
+      'x-tag': 'rush',
+      source: 'call',
+      kept: true,
+      [VERSION]: 1,
+    };
     expect(seen).toMatchObject([{ routingKey: 'order.eu', headers }]);
     expect(logs).toEqual([]);
   });

@@ -3,6 +3,7 @@ import type { ClassTransformer } from './publishing/class-serializer.js';
 
 /** Each is absent if the app has not installed it. */
 export interface OptionalPackages {
+  /** @internal The declarations must not name an optional package, which an app may lack. */
   readonly openTelemetry?: typeof OpenTelemetry;
   readonly classTransformer?: ClassTransformer;
 }

@@ -18,6 +18,7 @@ const AS_TEXT: OpenTelemetry.TextMapGetter<Record<string, unknown>> = {
 export class Tracing {
   private readonly tracer: OpenTelemetry.Tracer | undefined;
 
+  /** @internal The declarations must not name an optional package, which an app may lack. */
   constructor(
     private readonly api: typeof OpenTelemetry | undefined,
     private readonly urls: readonly URL[],

@@ -66,7 +66,7 @@ const Opaque = defineMessage({ queue: 'opaque', schema: mini.object({ id: mini.s
 
 @Controller()
 class Orders {
-  @MqConsumer('search', { message: Placed, tags: ['eu'] }) index() {}
+  @MqConsumer('search', { message: Placed, tags: ['eu'], rate: { max: 5 } }) index() {}
   @MqConsumer('audit', { exchange: 'shop', routingKey: ['order.*', '#.failed.#'] }) audit() {}
   @MqConsumer('nodes', { message: Linked, routingKey: 'node.*' }) link() {}
   @MqConsumer('odd {name}?#/~') odd() {}

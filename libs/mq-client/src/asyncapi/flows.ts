@@ -1,4 +1,5 @@
 import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
+import { LIMIT_OPTIONS } from '../consuming/limits.js';
 import { type Address, type HandlerOptions, type Terms, termsOf } from '../contracts/contract.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import { controllerMethods, patternsOf, prototypesOf } from '../nest/discovery.js';
@@ -34,6 +35,7 @@ const DETAILS = [
   'filter',
   'broadcast',
   'schedule',
+  ...LIMIT_OPTIONS,
 ] as const satisfies (keyof HandlerOptions)[];
 
 export function findFlows(

@@ -2,8 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import type { Channel, Message } from 'amqplib';
 import type { Connection } from '../connection/connection.js';
 import { sendSettle, supportsLongJobs, traceRoute } from '../connection/extensions.js';
-import { MqJob } from '../jobs/job.js';
-import { JobReports } from '../jobs/job-reports.js';
+import { ChannelJobs } from '../jobs/channel-jobs.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import { type Outgoing, withoutSpentHeaders } from '../publishing/outgoing.js';
 import { DIRECT_REPLY_QUEUE, failureReply } from '../publishing/replies.js';
@@ -11,10 +10,10 @@ import { messageOf, quote } from '../text.js';
 import { within } from '../within.js';
 import { Delivery, type DeliverySource } from './delivery.js';
 import { type Failure, INTERNAL_FAILURE, publicFailureOf, reasonOf } from './failure.js';
-import { describeDelivery, fieldsOf, logFailure } from './failure-log.js';
+import { fieldsOf, logFailure, logVerdict } from './failure-log.js';
 import type { ReleaseCost } from './prefetch-window.js';
 import { republish } from './republish.js';
-import { deferredSinceMs, type FailureRules, timeLeftMs, type Verdict, verdictOn } from './verdict.js';
+import { type FailureRules, type Verdict, verdictOn } from './verdict.js';
 
 const REQUEUE_PAUSE_MS = 1_000;
 const CLOSE_TIMEOUT_MS = 2_000;
@@ -33,7 +32,7 @@ export class ConsumerChannel implements DeliverySource {
   readonly stopping: AbortSignal;
   readonly supportsLongJobs: boolean;
   readonly releaseCost: ReleaseCost;
-  readonly jobReports: JobReports;
+  readonly jobs: ChannelJobs;
   open = true;
   /** The deliveries of whose end the broker has not been told. */
   readonly unsettled = new Set<Delivery>();
@@ -54,8 +53,8 @@ export class ConsumerChannel implements DeliverySource {
     this.supportsLongJobs = supportsLongJobs(amqp);
     // NestMQ 0.1 cannot release, and counts a nack as an attempt.
     this.releaseCost = this.supportsLongJobs ? 'nothing' : connection.extended ? 'attempt' : 'redelivery';
-    this.jobReports = new JobReports(connection, amqp, (send) => this.write(send));
-    amqp.on('close', () => this.end()).on('return', (notice: Message) => this.followCancel(notice));
+    this.jobs = new ChannelJobs(runtime, this, options.noAck, (send) => this.write(send));
+    amqp.on('close', () => this.end());
   }
 
   accept(message: Message): Delivery {
@@ -70,24 +69,6 @@ export class ConsumerChannel implements DeliverySource {
     this.write(() =>
       result ? sendSettle(this.amqp, message, { 'x-outcome': 'complete' }, result) : this.amqp.ack(message),
     );
-  }
-
-  reportProgress(delivery: Delivery, progress: unknown): void {
-    const { jobReports, runtime } = this;
-    if (!jobReports.isSupported)
-      throw new Error('context.progress needs NestMQ, and this broker is another, or an older one');
-    const body = jobReports.encode('progress', runtime.classSerializer.apply(progress));
-    if (delivery.jobId !== undefined && !this.options.noAck && this.unsettled.has(delivery))
-      jobReports.progress(delivery.message, body);
-  }
-
-  encodeResult(result: unknown): Buffer | undefined {
-    if (!this.jobReports.isSupported || this.options.noAck) return undefined;
-    return this.jobReports.encode('result', this.runtime.classSerializer.apply(result));
-  }
-
-  job(id: string): MqJob {
-    return new MqJob(this.runtime.operations, this.brokerQueue, id);
   }
 
   touch(delivery: Delivery): void {
@@ -146,7 +127,7 @@ export class ConsumerChannel implements DeliverySource {
       return report('the caller is told');
     }
     const verdict = verdictOn(delivery, failure, this.options);
-    this.reportVerdict(delivery, failure, verdict);
+    logVerdict(this.runtime.log, this.connection, delivery, failure, verdict);
     const isNative = verdict.outcome === 'defer' ? this.supportsLongJobs : this.connection.extended;
     const reason = reasonOf(failure);
     settle(() =>
@@ -194,37 +175,11 @@ export class ConsumerChannel implements DeliverySource {
     for (const delivery of lost) delivery.abort(reason);
   }
 
-  private followCancel({ properties }: Message): void {
-    const tag: unknown = properties.headers?.['x-cancelled-tag'];
-    if (tag !== undefined)
-      [...this.unsettled].find(({ message }) => message.fields.deliveryTag === tag)?.cancel();
-  }
-
   /** Says whether the delivery was unsettled. */
   private forget(delivery: Delivery): boolean {
-    this.jobReports.flush(delivery.message);
+    this.jobs.flush(delivery.message);
     if (this.earlier.size > 0) this.earlier.delete(delivery);
     return this.unsettled.delete(delivery);
-  }
-
-  /** A message may be deferred hundreds of times, so only the start and the end of a limited run are warnings. */
-  private reportVerdict(delivery: Delivery, failure: Failure, verdict: Verdict): void {
-    const { log } = this.runtime;
-    const { outcome, delayMs, limitMs } = verdict;
-    if (outcome === 'retry') return logFailure(log, delivery, failure, `retrying in ${delayMs} ms`);
-    if (outcome === 'dead' || timeLeftMs(delivery, verdict) <= 0)
-      return logFailure(log, delivery, failure, 'moving it to the dead-letter queue');
-    if (verdict.scope && !this.connection.supportsLimits) {
-      const refusal = `MqDefer's scope needs ${this.connection.extended ? 'a later ' : ''}NestMQ`;
-      return logFailure(log, delivery, failure, `${refusal}, so only this message waits`);
-    }
-    const line = `${describeDelivery(delivery)} is deferred: ${quote(reasonOf(failure))}`;
-    if (limitMs === undefined || deferredSinceMs(delivery) !== undefined) log.debug(line, fieldsOf(delivery));
-    else
-      log.warn(
-        `${line}; it is dead-lettered unless an instance takes it within ${limitMs} ms`,
-        fieldsOf(delivery),
-      );
   }
 
   private settleInBroker(

@@ -3,6 +3,15 @@ import type { MqJob } from '../jobs/job.js';
 import { JOB_ID_HEADER, type Outgoing } from '../publishing/outgoing.js';
 import type { Failure } from './failure.js';
 
+/** What a channel does for those of its deliveries that are jobs. */
+export interface DeliveryJobs {
+  /** Throws if the broker would not take the value. */
+  reportProgress(delivery: Delivery, progress: unknown): void;
+  /** Gives a job's result as it is sent, and throws if the broker would not take it. */
+  encodeResult(result: unknown): Buffer | undefined;
+  named(id: string): MqJob;
+}
+
 /** The channel that a delivery came on, which alone can settle it. */
 export interface DeliverySource {
   /** The queue as its handlers name it. */
@@ -11,15 +20,11 @@ export interface DeliverySource {
   readonly brokerQueue: string;
   /** Aborts when shutdown or an unsubscribe begins. */
   readonly stopping: AbortSignal;
+  readonly jobs: DeliveryJobs;
   ack(delivery: Delivery): void;
   /** The broker hears of the failure only after `callStopped`, if that is given. */
   fail(delivery: Delivery, failure: Failure, callStopped?: Promise<void>): void;
   touch(delivery: Delivery): void;
-  /** Throws if the broker would not take the value. */
-  reportProgress(delivery: Delivery, progress: unknown): void;
-  /** Gives a job's result as it is sent, and throws if the broker would not take it. */
-  encodeResult(result: unknown): Buffer | undefined;
-  job(id: string): MqJob;
   /** Sends `orElse` if the reply cannot be sent, and resolves with whether the broker confirmed either. */
   reply(compose: () => Outgoing, orElse: () => Outgoing): Promise<boolean>;
 }
@@ -127,7 +132,7 @@ export class Delivery {
   setResult(result: unknown): void {
     if (result === undefined || this.settled || this.jobId === undefined) return;
     try {
-      this.result = this.source.encodeResult(result);
+      this.result = this.source.jobs.encodeResult(result);
     } catch (cause) {
       this.fail({ error: new Error("the job's result cannot be stored", { cause }), invalid: true });
     }

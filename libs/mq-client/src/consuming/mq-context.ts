@@ -121,7 +121,7 @@ export class MqContext extends RmqCompatibleContext {
 
   /** Tells whoever asks for the job's status how far it has come, in up to 4 KiB of JSON. It also touches. */
   progress(progress: unknown): void {
-    this.#first.source.reportProgress(this.#first, progress);
+    this.#first.source.jobs.reportProgress(this.#first, progress);
     this.touch();
   }
 
@@ -130,7 +130,7 @@ export class MqContext extends RmqCompatibleContext {
     const { jobId, source } = this.#first;
     if (jobId === undefined)
       throw new Error('context.children is for the `after` job of enqueueAll, and this message is no job');
-    return source.job(jobId).children<Result>();
+    return source.jobs.named(jobId).children<Result>();
   }
 
   override getMessage(): Message {

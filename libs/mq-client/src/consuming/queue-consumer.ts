@@ -7,12 +7,12 @@ import { deadLetterQueueOf } from '../connection/topology.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import type { Outgoing } from '../publishing/outgoing.js';
 import { HandlerSchedules } from '../schedules/handler-schedules.js';
-import { ConsumerGroup } from '../streams/consumer-group.js';
+import { ConsumerGroup, startOf } from '../streams/consumer-group.js';
 import { messageOf, quote } from '../text.js';
 import type { CallScheduler } from './call-scheduler.js';
 import { ConsumerChannel } from './consumer-channel.js';
-import { LIMIT_OPTIONS } from './limits.js';
-import { planQueue, type QueuePlan, type Recipient, startOf } from './queue-plan.js';
+import { requireSupport } from './handler-checks.js';
+import { planQueue, type QueuePlan, type Recipient } from './queue-plan.js';
 import { QueueWorker } from './queue-worker.js';
 import { Routes } from './routes.js';
 
@@ -143,13 +143,10 @@ export class QueueConsumer {
 
   private async open(connection: Connection): Promise<void> {
     const { queue, plan, worker } = this;
-    const feature = ([...LIMIT_OPTIONS, 'tags', 'filter', 'schedule'] as const).find((name) =>
-      this.recipients.some(({ options }) => options[name]),
+    requireSupport(
+      connection,
+      this.recipients.map(({ options }) => options),
     );
-    if (feature && !connection.extended)
-      throw new Error(`${feature} needs NestMQ, and this broker is another`);
-    const limit = LIMIT_OPTIONS.find((name) => plan[name]);
-    if (limit && !connection.supportsLimits) throw new Error(`${limit} needs a later NestMQ`);
     this.group?.requireSupport(connection);
     const brokerQueue = plan.broadcast ? `${queue}.${connection.id}` : queue;
     const channel = new ConsumerChannel(this.runtime, connection, await connection.channel(), {

@@ -9,9 +9,9 @@ import {
   MAX_TIMER_MS,
 } from '../checks.js';
 import type { MqConsumerOptions } from '../options.js';
-import { encodePosition } from '../streams/position.js';
 import { messageOf, quote } from '../text.js';
 import type { Delivery } from './delivery.js';
+import { checkHandlerOptions } from './handler-checks.js';
 import { type LimitPlan, planLimits } from './limits.js';
 
 const DEFAULT_RETRY_DELAYS_MS = [1_000, 10_000, 60_000];
@@ -53,26 +53,12 @@ export function retryDelaysOf({ retry }: MqConsumerOptions): readonly number[] {
   return delaysMs.map((delayMs) => checkDuration('each of retry.delaysMs', delayMs, 0, MAX_DELAY_MS));
 }
 
-/**
- * Where a new consumer group starts. `from: new Date()` differs from one handler to the next, so of several times
- * the earliest counts.
- */
-export function startOf(queue: string, recipients: readonly Recipient[]): string | number | undefined {
-  const given = recipients.flatMap(({ options }) => options.from ?? []);
-  const starts = [...new Set(given.map((from) => encodePosition('from', from)))];
-  if (given.every((from) => typeof from === 'object')) return starts.map(String).sort()[0];
-  if (starts.length === 1) return starts[0];
-  const names = recipients.map(({ name }) => name).join(' and ');
-  throw new Error(`${names} share the queue ${quote(queue)}, so they must agree on from`);
-}
-
 /** Throws, naming the handler, if its options are invalid or differ from another's. */
 export function planQueue(queue: string, recipients: readonly Recipient[]): QueuePlan {
   const plans = recipients.map(({ name, options }) => {
     try {
       checkText('the queue', queue, 1, MAX_QUEUE_BYTES);
-      checkSelection(options);
-      checkInbox(options);
+      checkHandlerOptions(options);
       return planOf(options);
     } catch (cause) {
       throw new Error(`${name}: ${messageOf(cause)}`, { cause });
@@ -117,40 +103,4 @@ function planOf(options: MqConsumerOptions): QueuePlan {
     broadcast,
     stream: options.stream,
   };
-}
-
-function checkFollowing({ stream, from = 'next', exchange, broadcast }: MqConsumerOptions): void {
-  checkText('stream', stream, 1, MAX_NAME_BYTES);
-  encodePosition('from', from);
-  if (exchange !== undefined)
-    throw new Error(`give stream or exchange, not both; a stream is bound in MqModule's "streams"`);
-  if (broadcast) throw new Error('stream allows no broadcast; let each instance use MqClient.read');
-}
-
-function checkInbox({ inbox = false, ack = 'auto', batch, broadcast }: MqConsumerOptions): void {
-  if (typeof inbox !== 'boolean') throw invalid('inbox', 'true or false', inbox);
-  if (!inbox) return;
-  if (ack !== 'auto')
-    throw new Error("inbox needs ack: 'auto', since the commit is what settles the message");
-  if (batch) throw new Error('inbox rules out batch, since one item cannot be rolled back alone');
-  if (broadcast)
-    throw new Error('inbox rules out broadcast, since only one instance would handle each message');
-}
-
-function checkSelection(options: MqConsumerOptions): void {
-  const { exchange, routingKey = '#', tags, filter, broadcast, declare } = options;
-  const selector = (['routingKey', 'tags', 'filter', 'broadcast'] as const).find((name) => options[name]);
-  if (options.stream !== undefined) checkFollowing(options);
-  else if (options.from !== undefined) throw new Error('from needs stream');
-  else if (exchange === undefined && selector) throw new Error(`${selector} needs exchange`);
-  if (exchange !== undefined) checkText('exchange', exchange, 1, MAX_NAME_BYTES);
-  const keys = [routingKey].flat();
-  if (keys.length === 0) throw invalid('routingKey', 'a key, or a list of at least one', routingKey);
-  for (const key of keys) checkText('routingKey', key, 0, MAX_NAME_BYTES);
-  if (tags && !(Array.isArray(tags) && tags.length > 0))
-    throw invalid('tags', 'a list of at least one', tags);
-  for (const tag of tags ?? []) checkText('each of tags', tag, 1, 1024);
-  if (declare === false && (broadcast || filter)) {
-    throw new Error(`${broadcast ? 'broadcast' : 'filter'} needs a binding, which declare: false rules out`);
-  }
 }

@@ -16,12 +16,12 @@ import type { Routes } from './routes.js';
 import { StartPace } from './start-pace.js';
 import { type Demand, Subscription } from './subscription.js';
 import { Timeouts } from './timeouts.js';
-import { type Job, WorkQueue } from './work-queue.js';
+import { type Task, WorkQueue } from './work-queue.js';
 
 const CHECK_EVERY_MS = 100;
 /** When every slot has been taken for this long, the worker asks for no more than it runs. */
 const STALL_MS = 400;
-/** A job that has waited this long for a slot goes back to the queue. */
+/** A task that has waited this long for a slot goes back to the queue. */
 const HAND_BACK_MS = 500;
 /** Prefetch does not apply without acks, so such a consumer is cancelled while it holds this many. */
 const MAX_UNACKED_BACKLOG = 1_000;
@@ -79,7 +79,7 @@ export class QueueWorker {
     this.noAck = plan.ack === 'none';
     this.timeouts = new Timeouts(plan.timeoutMs, declaredTimeoutMs, this.noAck);
     this.attempts = new Attempts(runtime.log, (attempt) => this.endCall(attempt));
-    this.work = new WorkQueue(plan, scheduler, (job) => this.startCall(job));
+    this.work = new WorkQueue(plan, scheduler, (task) => this.startCall(task));
     this.mustStaySubscribed =
       recipients.every(({ options }) => options.declare === false) ||
       Boolean(declared['x-single-active-consumer'] || declared['x-expires']);
@@ -96,7 +96,7 @@ export class QueueWorker {
       'x-consumer-timeout': await this.timeouts.prepare(channel),
       'x-retry-delays': channel.connection.extended ? plan.retry : undefined,
       'x-read-ahead': channel.supportsLongJobs || undefined,
-      'x-notify-cancel': channel.jobReports.isSupported || undefined,
+      'x-notify-cancel': channel.jobs.isSupported || undefined,
       'x-max-started': channel.supportsLongJobs ? twoRounds(plan) : undefined,
       ...(channel.connection.supportsLimits &&
         limitArguments(plan, startableAtOnce(plan, this.recipients.length))),
@@ -179,7 +179,7 @@ export class QueueWorker {
     this.adjust();
   }
 
-  private startCall({ recipient, deliveries: waiting }: Job): void {
+  private startCall({ recipient, deliveries: waiting }: Task): void {
     const deliveries = waiting.filter(({ isCancelled }) => !isCancelled);
     if (deliveries.length === 0) return this.work.endCall();
     const handle = (): Promise<void> => recipient.handle(deliveries, this.plan.ack !== 'manual');

@@ -5,7 +5,7 @@ import type { QueuePlan, Recipient } from './queue-plan.js';
 import type { StartPace } from './start-pace.js';
 
 /** What one call of a handler gets. */
-export interface Job {
+export interface Task {
   readonly recipient: Recipient;
   readonly deliveries: Delivery[];
   /** When it was complete, and began to wait for a slot. */
@@ -19,8 +19,8 @@ export class WorkQueue {
   backlog = 0;
   running = 0;
   pace: StartPace | undefined;
-  private readonly forming = new Map<Recipient, Job>();
-  private readonly ready = new Denque<Job>();
+  private readonly forming = new Map<Recipient, Task>();
+  private readonly ready = new Denque<Task>();
   private isScheduled = false;
   private isSuspended = false;
 
@@ -28,14 +28,14 @@ export class WorkQueue {
   constructor(
     private readonly plan: QueuePlan,
     private readonly scheduler: CallScheduler,
-    private readonly run: (job: Job) => void,
+    private readonly run: (task: Task) => void,
   ) {}
 
   get freeSlots(): number {
     return this.plan.concurrency - this.running;
   }
 
-  /** Since when the first job that no free slot is left for has waited. */
+  /** Since when the first task that no free slot is left for has waited. */
   get waitingSinceMs(): number {
     return this.ready.peekAt(this.freeSlots)?.readyAtMs ?? Infinity;
   }
@@ -44,10 +44,10 @@ export class WorkQueue {
     const { batch } = this.plan;
     this.backlog++;
     if (!batch) return this.submit({ recipient, deliveries: [delivery], readyAtMs: 0 });
-    const job: Job = this.forming.get(recipient) ?? { recipient, deliveries: [], readyAtMs: 0 };
-    if (job.deliveries.push(delivery) >= batch.size) return this.complete(job);
-    this.forming.set(recipient, job);
-    job.timer ??= setTimeout(() => this.complete(job), batch.maxWaitMs);
+    const task: Task = this.forming.get(recipient) ?? { recipient, deliveries: [], readyAtMs: 0 };
+    if (task.deliveries.push(delivery) >= batch.size) return this.complete(task);
+    this.forming.set(recipient, task);
+    task.timer ??= setTimeout(() => this.complete(task), batch.maxWaitMs);
   }
 
   endCall(): void {
@@ -61,37 +61,37 @@ export class WorkQueue {
     this.scheduleNext();
   }
 
-  /** The deliveries that have not started, but for those of the first `keptJobs` jobs. */
-  waiting(keptJobs: number): Delivery[] {
-    return [...this.ready.toArray().slice(keptJobs), ...this.forming.values()]
+  /** The deliveries that have not started, but for those of the first `keptTasks` tasks. */
+  waiting(keptTasks: number): Delivery[] {
+    return [...this.ready.toArray().slice(keptTasks), ...this.forming.values()]
       .flatMap(({ deliveries }) => deliveries)
       .sort((left, right) => left.message.fields.deliveryTag - right.message.fields.deliveryTag);
   }
 
   /** Removes what `waiting` lists, and returns it. */
-  takeWaiting(keptJobs: number = 0): Delivery[] {
-    const taken = this.waiting(keptJobs);
+  takeWaiting(keptTasks: number = 0): Delivery[] {
+    const taken = this.waiting(keptTasks);
     for (const { timer } of this.forming.values()) clearTimeout(timer);
     this.forming.clear();
-    while (this.ready.length > keptJobs) this.ready.pop();
+    while (this.ready.length > keptTasks) this.ready.pop();
     this.backlog -= taken.length;
     return taken;
   }
 
   /** Lets incomplete batches start. */
   completeBatches(): void {
-    for (const job of this.forming.values()) this.complete(job);
+    for (const task of this.forming.values()) this.complete(task);
   }
 
-  private complete(job: Job): void {
-    clearTimeout(job.timer);
-    this.forming.delete(job.recipient);
-    this.submit(job);
+  private complete(task: Task): void {
+    clearTimeout(task.timer);
+    this.forming.delete(task.recipient);
+    this.submit(task);
   }
 
-  private submit(job: Job): void {
-    job.readyAtMs = performance.now();
-    this.ready.push(job);
+  private submit(task: Task): void {
+    task.readyAtMs = performance.now();
+    this.ready.push(task);
     this.scheduleNext();
   }
 
@@ -109,11 +109,11 @@ export class WorkQueue {
   private readonly startNext = (): void => {
     this.isScheduled = false;
     if (!this.canStart) return;
-    const job = this.ready.shift()!;
-    this.backlog -= job.deliveries.length;
+    const task = this.ready.shift()!;
+    this.backlog -= task.deliveries.length;
     this.running++;
-    this.pace?.started(job.deliveries.length);
+    this.pace?.started(task.deliveries.length);
     this.scheduleNext();
-    this.run(job);
+    this.run(task);
   };
 }

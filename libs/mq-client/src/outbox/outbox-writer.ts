@@ -6,7 +6,7 @@ import { MqPublishError } from '../errors.js';
 import type { MaybePromise } from '../maybe-promise.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import { describeTarget, type Outgoing } from '../publishing/outgoing.js';
-import { obstacleTo } from '../publishing/publisher.js';
+import { obstacleTo } from '../publishing/obstacle.js';
 import { messageOf } from '../text.js';
 import { orderKeyOf, writeEnvelope } from './envelope.js';
 import { OutboxSettings } from './outbox-settings.js';

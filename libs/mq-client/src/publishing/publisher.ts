@@ -1,13 +1,13 @@
 import type { ConfirmChannel, Message } from 'amqplib';
 import type { Connector } from '../connection/connector.js';
 import { refusalCode, type Connection } from '../connection/connection.js';
-import { hasCapability } from '../connection/extensions.js';
 import type { Topology } from '../connection/topology.js';
 import type { MqPublishError } from '../errors.js';
 import type { Settings } from '../settings.js';
 import { messageOf } from '../text.js';
 import { CallOrder } from './call-order.js';
-import { JOB_ID_HEADER, type Outgoing } from './outgoing.js';
+import { obstacleTo } from './obstacle.js';
+import type { Outgoing } from './outgoing.js';
 import { Publication } from './publication.js';
 
 /** What may be on the wire unanswered. The rest waits here, where a failure is known to be `not-sent`. */
@@ -268,21 +268,6 @@ export class Publisher {
     if (wasPending) this.pendingBytes -= publication.message.body.length;
     return wasPending;
   }
-}
-
-/** Why this broker cannot be given the message, as far as that is known without asking it. */
-export function obstacleTo(
-  { extension, body, properties }: Outgoing,
-  { extended, maxMessageBytes, model }: Connection,
-): string | undefined {
-  if (extension && !extended) return `${extension} needs NestMQ, and this broker is another`;
-  if (JOB_ID_HEADER in properties.headers && !hasCapability(model, 'nestmq.jobs'))
-    return `${extension} needs a later version of NestMQ`;
-  if (extension === 'fairKey' && !hasCapability(model, 'nestmq.limits'))
-    return 'fairKey needs a later NestMQ';
-  if (body.length > maxMessageBytes)
-    return `its ${body.length} bytes are over the limit of ${maxMessageBytes}`;
-  return undefined;
 }
 
 const NO_QUEUE = `there is no such queue. Check the name, start its consumer first, or list it in MqModule's "queues".`;

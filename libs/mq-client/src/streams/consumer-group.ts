@@ -2,6 +2,9 @@ import type { Channel } from 'amqplib';
 import { type Connection, refusalCode } from '../connection/connection.js';
 import { hasCapability } from '../connection/extensions.js';
 import type { Topology } from '../connection/topology.js';
+import type { Recipient } from '../consuming/queue-plan.js';
+import { quote } from '../text.js';
+import { encodePosition } from './position.js';
 
 interface Following {
   readonly stream: string;
@@ -12,6 +15,19 @@ interface Following {
 interface Selector {
   readonly key: string;
   readonly filter: string | undefined;
+}
+
+/**
+ * Where a new consumer group starts. `from: new Date()` differs from one handler to the next, so of several times
+ * the earliest counts.
+ */
+export function startOf(queue: string, recipients: readonly Recipient[]): string | number | undefined {
+  const given = recipients.flatMap(({ options }) => options.from ?? []);
+  const starts = [...new Set(given.map((from) => encodePosition('from', from)))];
+  if (given.every((from) => typeof from === 'object')) return starts.map(String).sort()[0];
+  if (starts.length === 1) return starts[0];
+  const names = recipients.map(({ name }) => name).join(' and ');
+  throw new Error(`${names} share the queue ${quote(queue)}, so they must agree on from`);
 }
 
 /** Declares a queue that follows a stream, and selects from it what the queue's handlers take. */

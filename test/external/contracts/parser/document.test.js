@@ -61,7 +61,11 @@ test('it has all that the app sends and handles', () => {
       'send send_reports reports',
     ],
   );
-  assert.deepEqual(document.operations.Orders_index['x-nestmq'], { queue: 'search', tags: ['eu'] });
+  assert.deepEqual(document.operations.Orders_index['x-nestmq'], {
+    queue: 'search',
+    tags: ['eu'],
+    rate: { max: 5 },
+  });
   assert.deepEqual(document.operations.Orders_replay['x-nestmq'], { queue: 'replay', stream: 'history' });
   assert.deepEqual(document.operations.Orders_nightly['x-nestmq'].schedule, { cron: '0 2 * * *' });
   assert.equal(document.channels.odd_name['x-address'], 'odd {name}?#/~');
