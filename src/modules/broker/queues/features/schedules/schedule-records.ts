@@ -122,10 +122,18 @@ export class ScheduleRecords {
 
   /** Templates stay where they are when their schedules tick, so their ids give a list its order. */
   readTemplates(afterId: number, count: number): Promise<StoredMessage[]> {
-    const limit = { messages: count, bytes: SCAN_LIMIT.bytes };
-    return this.queue.pager.read(limit.bytes, () =>
-      this.series(SERIES.scheduleTemplates).read(afterId, limit),
-    );
+    return this.queue.pager.read(SCAN_LIMIT.bytes, async () => {
+      const templates: StoredMessage[] = [];
+      // A read stops at the end of a file, however little it has found.
+      for (let bytes = SCAN_LIMIT.bytes; bytes > 0 && templates.length < count;) {
+        const limit = { messages: count - templates.length, bytes };
+        const page = await this.series(SERIES.scheduleTemplates).read(templates.at(-1)?.id ?? afterId, limit);
+        if (page.length === 0) break;
+        templates.push(...page);
+        bytes -= page.reduce((sum, { message }) => sum + message.size, 0);
+      }
+      return templates;
+    });
   }
 
   close(): void {
