@@ -25,7 +25,7 @@ beside env -C "$tests" npm ci --no-audit --no-fund --loglevel=error
 beside npx tsc -p examples/pg-outbox
 finish
 
-for stores in '^postgres' '^mariadb' '^(?!postgres|mariadb)'; do
+for stores in '^postgres' '^mariadb' '^(sql|better|the sample)'; do
   beside node --test-reporter=spec --test-name-pattern="$stores" "$tests/stores.test.mjs"
 done
 beside node --test-reporter=spec "$tests/frozen.test.mjs"

@@ -159,6 +159,19 @@ inScene('all that a handler publishes follows its transaction, awaited or not', 
   assert.deepEqual(await effects(), ['good']);
 });
 
+inScene('a job that a handler enqueues exists only if the handler commits', async (scene) => {
+  const handle = async (jobId) => {
+    await mq.enqueue('events', jobId, { jobId });
+    if (jobId === 'bad') throw new Error('boom');
+  };
+  const controllers = [consumerOf('a', { inbox: true, retry: { delaysMs: [] } }, handle)];
+  const { mq, outbox } = await scene.replica({ controllers });
+  for (const name of ['bad', 'good']) await mq.publish('a', name);
+  await scene.broker.idle();
+  await outbox.flush();
+  assert.deepEqual(await scene.payloads(), ['good']);
+});
+
 inScene("the outbox serves one broker, and a handler's publish to another is refused", async (scene) => {
   const handle = async () => {
     await app.get(getMqClientToken('eu')).publish('events', 'served');

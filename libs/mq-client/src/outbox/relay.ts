@@ -35,7 +35,7 @@ export class Relay implements OnApplicationBootstrap, BeforeApplicationShutdown 
   private isStopped = false;
   private isWoken = false;
   private endSleep: (() => void) | undefined;
-  private warned = { text: '', atMs: 0 };
+  private warned = { cause: '', atMs: 0 };
 
   constructor(
     @Inject(OutboxSettings) private readonly settings: OutboxSettings,
@@ -143,7 +143,7 @@ export class Relay implements OnApplicationBootstrap, BeforeApplicationShutdown 
     const [failure, ...others] = pass.failures;
     if (!failure) return;
     const subject = `Event ${failure.id} ${others.length > 0 ? `and ${others.length} more are` : 'is'}`;
-    this.log.warn(`${subject} kept in the outbox, to be tried again: ${failure.error}`);
+    this.warn(`${subject} kept in the outbox, to be tried again: ${failure.error}`, failure.error);
   }
 
   private async send(event: MqEventContent): Promise<SendOutcome> {
@@ -160,10 +160,11 @@ export class Relay implements OnApplicationBootstrap, BeforeApplicationShutdown 
     }
   }
 
-  private warn(text: string): void {
+  /** A cause that goes on is told only now and then. */
+  private warn(text: string, cause: string = text): void {
     const atMs = performance.now();
-    if (this.isStopped || (text === this.warned.text && atMs - this.warned.atMs < REMINDER_MS)) return;
-    this.warned = { text, atMs };
+    if (this.isStopped || (cause === this.warned.cause && atMs - this.warned.atMs < REMINDER_MS)) return;
+    this.warned = { cause, atMs };
     this.log.warn(text);
   }
 }
