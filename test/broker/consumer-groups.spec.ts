@@ -3,7 +3,7 @@ import { Logger } from '@nestjs/common';
 import type { ConsumeMessage, Message } from 'amqplib';
 import { openChannel } from '../support/broker.js';
 import { eventually, until } from '../support/until.js';
-import { type Client, consumeAll, HOUR, keyed, range, refusal, scene, take, text } from './scene.js';
+import { type Client, consumeAll, HOUR, keyed, MINUTE, range, refusal, scene, take, text } from './scene.js';
 
 // Nest would list every route of the API.
 Logger.overrideLogger(['error']);
@@ -128,6 +128,21 @@ describe('a queue that follows a stream', () => {
     });
     await has({ messageCount: 999, retryingCount: 600, unackedCount: 2 }, 'g');
     await eventually(() => expect(got).toEqual(['0', 'free']));
+  });
+
+  it('keeps to a rate, and goes past the copies of a key that is at its limit', async () => {
+    const { client, group, fill, has, following, advance } = await withStream();
+    await group({ 'x-rate-limit': 1, 'x-rate-window': MINUTE }, 'rated');
+    await group({ 'x-key-max-active': 1 });
+    await fill(labels(700), { headers: { 'x-fair-key': 'busy' } });
+    await fill(['quiet'], { headers: { 'x-fair-key': 'quiet' } });
+    const [rated, byKey] = [await client.collect('rated', { noAck: true }), await client.collect('g')];
+    await eventually(() => expect(byKey.bodies()).toEqual(['0', 'quiet']));
+    await has({ messageCount: 699 }, 'g');
+    expect(rated.bodies()).toEqual(['0']);
+    expect((await following('rated')).lag).toBeGreaterThan(400);
+    await advance(MINUTE + 1000);
+    await eventually(() => expect(rated.bodies()).toEqual(['0', '1']));
   });
 
   it('selects by key and filter, as its latest declaration says', async () => {

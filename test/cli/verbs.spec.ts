@@ -49,6 +49,15 @@ test("lists in rabbitmqctl's manner, and keeps control characters from the termi
   expect(bindings).toBe('source_kind\nexchange\n');
 });
 
+test('moves a consumer group, and lists its lag', async () => {
+  const { succeed, service } = await managed();
+  await service.declareQueue('log', { arguments: { 'x-queue-type': 'stream' } });
+  for (const body of 'abcd') await service.publish('', 'log', body);
+  await service.declareQueue('g', { arguments: { 'x-follow': 'log', 'x-max-length': 1 } });
+  expect(await succeed('seek g 1')).toBe('Queue "g" is at offset 1. Waiting messages discarded: 0\n');
+  expect(await succeed('-s list_queues name messages_lag')).toContain('g\t2\n');
+});
+
 test('loads no Nest for a verb that only calls the API', async () => {
   const { code, stderr: loaded } = await (await managed()).run('status', '', { NODE_DEBUG: 'esm' });
   expect([code, loaded.includes('commander'), /@nestjs|typeorm/.test(loaded)]).toEqual([0, true, false]);

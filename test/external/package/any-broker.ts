@@ -239,10 +239,11 @@ if (brand === 'rabbitmq') {
       const message = new RegExp(`${Object.keys(options)[0]} needs NestMQ`);
       await assert.rejects(mq.publish(named('halve'), 2, options), { outcome: 'not-sent', message });
     }
-    for (const options of [{ tags: ['a'] }, { filter: 'a = 1' }]) {
+    await assert.rejects(mq.read(named('history')).next(), /read failed .* needs NestMQ/);
+    for (const options of [{ tags: ['a'] }, { filter: 'a = 1' }, { stream: named('history') }]) {
       @Controller()
       class Picky {
-        @MqConsumer(named('picky'), { exchange: shop, ...options })
+        @MqConsumer(named('picky'), 'stream' in options ? options : { exchange: shop, ...options })
         pick() {}
       }
       await assert.rejects(

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { idOf } from '../clients/amqp.mjs';
+import { idOf, queuePath } from '../clients/amqp.mjs';
 import { KIB } from '../inputs.mjs';
 
 const offsetOf = (message) => message.properties.headers['x-stream-offset'];
@@ -52,4 +52,30 @@ export async function streamRetention(round) {
   await round.step('publish past the limit');
   await amqp.publish(count, () => ({ key: queue, size, places: [], plain: true }));
   await round.until(async () => lastOffset === count - 1 && (await amqp.depth(queue)) <= maxBytes / size);
+}
+
+/** Two groups follow one stream. One selects by filter and retries, and the other is sent back by a seek. */
+export async function consumerGroups(round) {
+  const { amqp, random } = round;
+  const log = await declareStream(round, {});
+  const odd = await amqp.queue('odd', { 'x-follow': log, 'x-follow-filter': 'odd', 'x-retry-delays': [2] });
+  const failed = new Set();
+  const decide = (message) => {
+    if (idOf(message) % 10 > 0 || failed.has(idOf(message))) return 'ack';
+    failed.add(idOf(message));
+    return 'requeue';
+  };
+  for (const prefetch of [1, 50]) await amqp.consume(odd, { decide, prefetch });
+  const late = await amqp.queue('late', { 'x-follow': log });
+  const count = random.between(300, 1500);
+  const skipped = random.between(0, count);
+  await round.step('publish and follow');
+  await amqp.publish(count, (index) => ({
+    key: log,
+    places: [...(index % 2 ? [odd] : []), ...(index >= skipped ? [late] : [])],
+    headers: { odd: index % 2 === 1, 'x-order-key': random.between(1, 20) },
+  }));
+  await round.step('seek and catch up');
+  await round.broker.api('POST', `${queuePath(late)}/seek`, { from: skipped });
+  await amqp.consume(late);
 }

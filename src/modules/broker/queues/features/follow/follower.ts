@@ -29,7 +29,6 @@ const CHECK_MS = 10_000;
 const LOOK_WAIT_MS = 500;
 /** As with any queue, a `basic.get` is answered as empty after this long. */
 const MAX_GET_WAIT_MS = 5000;
-const MAX_REQUEUE_WAIT_MS = 10_000;
 /** The stream has accepted the message, so the group may not refuse its copy. */
 const COPY: Directives = { isMove: true, isCommitted: true };
 
@@ -235,10 +234,7 @@ export class Follower implements QueueComponent {
     return queuesSinceRejection(deathsOf(message.headers())).has(this.queue.core.definition.name);
   }
 
-  private async discardWaiting(move: () => void): Promise<number> {
-    const { late, context } = this.queue.core;
-    // A requeue that waits for the disk would otherwise come back after the seek, as a copy too many.
-    if (late?.done) await atMost(context.clock, MAX_REQUEUE_WAIT_MS, late.done);
+  private discardWaiting(move: () => void): Promise<number> {
     return this.queue.discardWaiting(() => {
       move();
       this.endAttempt();
