@@ -845,7 +845,9 @@ static bool pump(uint64_t limit, bool consuming, int64_t deadline) {
   }
 }
 
-static double per_second(uint64_t count, Snapshot from, Snapshot to) { return count * 1e9 / (to.time - from.time); }
+static double per_second(uint64_t count, Snapshot from, Snapshot to) {
+  return count ? count * 1e9 / (to.time - from.time) : 0;
+}
 
 static void print_latency(const char *prefix, const Histogram *h) {
   if (h->total)

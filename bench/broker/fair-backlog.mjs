@@ -23,6 +23,8 @@ async function fairBacklog(bench, { keys, messages, run, bodyBytes, seconds }) {
   const fillingMiB = peakMiB(first);
   await first.stop('SIGKILL');
   const second = await bench.start(first.dataDir);
+  // The data directory now goes with the second broker.
+  bench.brokers.delete(first);
   const served = await bench.load(second, `${shape} --resume ${queue} --seconds ${seconds}`);
   return {
     'peak MiB, filling': fillingMiB,
