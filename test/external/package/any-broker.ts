@@ -28,6 +28,7 @@ import {
 import { Test } from '@nestjs/testing';
 import { connect } from 'amqplib';
 import {
+  defineMessage,
   MqClient,
   MqConsumer,
   MqContext,
@@ -147,7 +148,18 @@ after(async () => {
   await app.close();
   const connection = await connect(url, trust);
   const channel = await connection.createChannel();
-  const queues = ['orders', 'cache', 'guarded', 'batch', 'halve', 'scoped', 'patterns', 'slow', 'deferred'];
+  const queues = [
+    'orders',
+    'cache',
+    'guarded',
+    'batch',
+    'halve',
+    'scoped',
+    'patterns',
+    'slow',
+    'deferred',
+    'typed',
+  ];
   for (const queue of queues.flatMap((name) => [name, `${name}.dlq`]))
     await channel.deleteQueue(named(queue));
   await channel.deleteExchange(shop);
@@ -195,6 +207,29 @@ void test('requests are answered, in request scope and by pattern too', async ()
   await assert.rejects(mq.request(named('halve'), 7), { name: 'MqRemoteError', details: { odd: 7 } });
   assert.deepEqual(await mq.request(named('scoped'), '5'), ['5', 5]);
   assert.equal(await lastValueFrom(mq.proxy(named('patterns')).send({ cmd: 'sum' }, [1, 2, 3])), 6);
+});
+
+void test('a contract upgrades an older message, refuses a bad one, and lets a newer one wait', async () => {
+  const validate = (value: unknown) =>
+    typeof value === 'number' ? { value } : { issues: [{ message: 'is no number' }] };
+  const queue = named('typed');
+  const schema = { '~standard': { vendor: 'test', validate } };
+  const versionOf = (version: number) => defineMessage({ queue, schema, version });
+  const message = defineMessage({
+    queue,
+    schema,
+    version: 2,
+    upgrade: { 1: (euros: number) => euros * 100 },
+  });
+  const options = { message, unmatchedGraceMs: 200 };
+  const subscription = await mq.subscribe(queue, (cents) => note('typed', cents), options);
+  await mq.publish(versionOf(1), 3);
+  assert.deepEqual(await until(() => seen.typed), [300]);
+  await mq.publish(queue, 'three', { headers: { 'x-message-version': 2 } });
+  assert.match(String((await deadLetterOf('typed')).headers['x-error']), /is no number/);
+  await mq.publish(versionOf(3), 3);
+  assert.match(String((await deadLetterOf('typed')).headers['x-error']), /knows only version 2/);
+  await subscription.unsubscribe();
 });
 
 void test('a deferral uses no attempt, and a timeout fails only its own', async () => {
