@@ -145,7 +145,14 @@ export class Client {
   async consume(family: Family, queue: string) {
     if (this.consumers.has(queue)) return false;
     const prefetch = this.scene.random.pick([1, 3, 0]);
-    const request = { queue, tag: queue, noAck: false, exclusive: false, prefetch, arguments: {} };
+    const request = {
+      queue,
+      tag: queue,
+      noAck: false,
+      exclusive: false,
+      prefetch,
+      arguments: family.limits ?? {},
+    };
     this.consumers.set(queue, family);
     const cancelled = () => {
       this.note(`cancelled ${queue}`);
@@ -213,7 +220,8 @@ export class Client {
     const copies = families.map((each): Copy => ({ family: each, serial, body, key, publisher }));
     for (const copy of copies) this.ledger.published(copy);
     const delayMs = family.name === 'delayed' ? random.pick([1, 400, 3000]) : undefined;
-    const headers = { 'x-order-key': key, 'x-deliver-after': delayMs };
+    const fairKey = family.limits && (key ?? random.pick(['a', 'b', undefined]));
+    const headers = { 'x-order-key': key, 'x-fair-key': fairKey, 'x-deliver-after': delayMs };
     const address = { exchange: families.length > 1 ? 'amq.fanout' : 'amq.direct', routingKey: family.name };
     const message = Message.of(address, { messageId: String(serial), deliveryMode: 2, headers }, body);
     const what = `${families.map(({ name }) => name).join()}#${serial}${key ? ` key ${key}` : ''}`;

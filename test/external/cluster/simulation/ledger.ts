@@ -7,6 +7,8 @@ export interface Family {
   readonly arguments: FieldTable;
   readonly deadQueue?: string;
   readonly keyed?: boolean;
+  /** Its messages have fair keys, and its consumers ask for these limits. */
+  readonly limits?: FieldTable;
   readonly fanOut?: boolean;
   /** The queue is a consumer group. Publishes go to its stream, which has these arguments. */
   readonly stream?: FieldTable;
@@ -38,6 +40,13 @@ export const FAMILIES: readonly Family[] = [
   { name: 'keyed', arguments: {}, keyed: true },
   { name: 'single', arguments: { 'x-single-active-consumer': true }, keyed: true },
   { name: 'local', arguments: { 'x-queue-storage': 'local' }, keyed: true },
+  { name: 'fair', arguments: {}, keyed: true, limits: { 'x-key-rate-limit': 5, 'x-key-rate-window': 100 } },
+  {
+    name: 'throttled',
+    arguments: { 'x-retry-delays': [5], 'x-rate-limit': 10, 'x-rate-window': 100 },
+    deadQueue: 'throttled.dlq',
+    limits: { 'x-max-active': 5, 'x-key-max-active': 2, 'x-concurrency': 3, 'x-paced': true },
+  },
   { name: 'delayed', arguments: {} },
   { name: 'retry', arguments: { 'x-retry-delays': [5, 800] }, deadQueue: 'retry.dlq' },
   { ...deadLettering('quorum', { 'x-queue-type': 'quorum', 'x-delivery-limit': 2 }), fanOut: true },

@@ -71,7 +71,7 @@ export class Recovery {
     return [
       ...this.hosts.filter((host) => !knows(host)).map(({ name }) => `${name} has another topology`),
       ...stored.flatMap(([name, hasMessages]) => {
-        if (/^(jobs\.|scheduled|stream\.)/.test(name)) return [];
+        if (/^(jobs\.|scheduled|standing\.|stream\.)/.test(name)) return [];
         if (!name.startsWith('temporary')) return hasMessages ? `${name} still stores acked messages` : [];
         return name.includes('expiring') && !this.hasConsumer(name) ? `${name} does not expire` : [];
       }),

@@ -109,6 +109,9 @@ class Simulation {
     let hasStreams = false;
     traffic.on(hosts[0]!, (client) => traffic.streams.start(client).then(() => (hasStreams = true)));
     await this.until('the streams are declared', () => hasStreams);
+    let isLimited = false;
+    traffic.on(hosts[0]!, (client) => traffic.limits.start(client).then(() => (isLimited = true)));
+    await this.until('the limits are reached', () => isLimited);
 
     const faults = new Faults(scene, hosts, database, traffic, ledger);
     for (let round = 0; round < ROUNDS_PER_SEED; round++) {
@@ -116,6 +119,7 @@ class Simulation {
       const recoveryMs = await new Recovery(scene, hosts, database, traffic, ledger).await();
       this.slowestRecoveryMs = Math.max(this.slowestRecoveryMs, recoveryMs);
       await this.checkSchedules();
+      await this.checkLimits();
       await this.finishJobs();
       await this.checkStreams();
     }
@@ -149,6 +153,13 @@ class Simulation {
     let isCurrent = false;
     const check = async (client: Client) => (await traffic.schedules.check(client)) && (isCurrent = true);
     await this.until('every tick has come', () => isCurrent || (traffic.on(hosts[0]!, check), false));
+  }
+
+  private async checkLimits() {
+    const { traffic, hosts } = this;
+    let isServed = false;
+    const check = async (client: Client) => (await traffic.limits.check(client)) && (isServed = true);
+    await this.until('a new key is served', () => isServed || (traffic.on(hosts[0]!, check), false));
   }
 
   private async disturb(faults: Faults) {

@@ -2,6 +2,7 @@ import { type JobUser, JobUsers } from '../../../simulation/job-users.js';
 import { Client } from './client.js';
 import type { Host } from './host.js';
 import { type Family, isReplicated, type Ledger } from './ledger.js';
+import { Limits } from './limits.js';
 import type { Scene } from './scene.js';
 import { Schedules } from './schedules.js';
 import { Streams } from './streams.js';
@@ -16,6 +17,7 @@ export class Traffic {
   readonly jobs: JobUsers;
   readonly schedules = new Schedules();
   readonly streams: Streams;
+  readonly limits = new Limits();
   private readonly clients = new Map<Host, Client>();
   private temporaryQueues = 0;
 
@@ -71,6 +73,7 @@ export class Traffic {
       [5, (client) => this.schedules.act(client, random.fraction())],
       [2, (client) => sought && client.seek(sought)],
       [20, (client) => this.streams.act(client)],
+      [2, (client) => this.limits.act(client)],
       [1, (client) => client.close()],
     ];
     let draw = random.fraction() * actions.reduce((sum, [weight]) => sum + weight, 0);

@@ -6,6 +6,7 @@ import * as http from './http.mjs';
 import * as jobs from './jobs.mjs';
 import * as large from './large.mjs';
 import * as lasting from './lasting.mjs';
+import * as limits from './limits.mjs';
 import * as many from './many.mjs';
 import * as mqtt from './mqtt.mjs';
 import * as mqttExtremes from './mqtt-extremes.mjs';
@@ -27,6 +28,7 @@ export const EVERYDAY = named(
   queues,
   deadLetters,
   features,
+  limits,
   jobs,
   schedules,
   streams,
