@@ -12,6 +12,8 @@ import { filesIn } from './data-directory.js';
 
 const inBoth = (body: string) => [`${body} in segment`, `${body} in journal`];
 
+const SERIES_OF_FORMAT_2 = [262, 263, 270, 271, 275, 276, 278, 280, 281, 285, 286, 290, 1024];
+
 function copyOf(fixture: string) {
   const dataDir = temporaryDirectory();
   cpSync(fileURLToPath(new URL(`../fixtures/${fixture}`, import.meta.url)), dataDir, { recursive: true });
@@ -21,7 +23,7 @@ function copyOf(fixture: string) {
 it.each([1, 2])('opens a data directory of format %i whole', async (format) => {
   const dataDir = copyOf(`format-${format}`);
   const series = new Set(filesIn(dataDir, /\.data$/).map((path) => parseInt(basename(path))));
-  expect(series).toEqual(new Set([0, 2, 256, 257, 258, 259, 260, ...(format > 1 ? [262] : [])]));
+  expect(series).toEqual(new Set([0, 2, 256, 257, 258, 259, 260, ...(format > 1 ? SERIES_OF_FORMAT_2 : [])]));
   for (const kind of [/\.log$/, /\.acks$/]) expect(filesIn(dataDir, kind)).not.toEqual([]);
 
   const clock = new MovableClock();
@@ -60,6 +62,53 @@ it.each([1, 2])('opens a data directory of format %i whole', async (format) => {
   for (const body of inBoth('at')) expect(await take('delayed')).toMatchObject({ body });
   if (format > 1) expect(await channel.drain('ttl')).toEqual(['expiring in journal']);
   expect(broker.logs.filter((line) => !line.startsWith('Listening'))).toEqual([]);
+});
+
+it('opens the streams, groups, limits, schedules and jobs of format 2', async () => {
+  const clock = new MovableClock();
+  clock.skip(Date.UTC(2026, 0, 1, 0, 1) - clock.wallMs());
+  const { service, logs, channel: open } = await startBroker({ dataDir: copyOf('format-2') }, { clock });
+  const channel = await open();
+  const trimmed = (bodies: string[]) => bodies.map((body) => body.trim());
+  const take = async (queue: string) =>
+    String((await until(() => service.get(queue, { noAck: true })))!.body);
+
+  await channel.put('stream', 'new');
+  await channel.prefetch(100);
+  const { all, bodies } = await channel.collect('stream', { arguments: { 'x-stream-offset': 'first' } });
+  await until(() => bodies().includes('new'));
+  const offsets = all.map(({ properties }) => properties.headers!['x-stream-offset']);
+  const firstKept = 84;
+  const tail = ['97 in segment', '98 in segment', '99 in segment', '0 in journal', '1 in journal', 'new'];
+  expect(offsets).toEqual(Array.from({ length: 103 - firstKept }, (_, index) => firstKept + index));
+  expect(trimmed(bodies()).slice(-6)).toEqual(tail);
+  channel.ackAll();
+  expect(trimmed(await channel.drain('group'))).toEqual(tail);
+  expect((await service.checkQueue('group')).following).toMatchObject({
+    offset: 103,
+    missed: 0,
+    problems: [],
+  });
+
+  const [busy, quiet] = [inBoth('busy'), inBoth('quiet')];
+  expect(await channel.drain('fair')).toEqual([busy[0], quiet[0], busy[0], quiet[1], busy[1], busy[1]]);
+
+  for (const place of ['segment', 'journal']) {
+    expect(await service.getJob('parents', place)).toMatchObject({
+      state: 'delayed',
+      children: { total: 2, ended: 1 },
+    });
+    expect(await service.getJob(`children-${place}`, `${place}:0`)).toMatchObject({ state: 'completed' });
+    service.ack((await service.get(`children-${place}`))!);
+    expect(await take('parents')).toBe(place);
+  }
+
+  await channel.put('rated', 'over the limit');
+  expect([await channel.drain('rated'), await channel.drain('ticks')]).toEqual([[], []]);
+  clock.skip(7_200_000);
+  expect(await take('rated')).toBe('over the limit');
+  expect([await take('ticks'), await take('ticks')].sort()).toEqual(inBoth('tick').sort());
+  expect(logs.filter((line) => !line.startsWith('Listening'))).toEqual([]);
 });
 
 // A clean stop left this directory, with one message in each of two queues, and a TTL of an hour for `expiring`.

@@ -8,6 +8,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { NestFactory } from '@nestjs/core';
 import { BrokerService } from '../../dist/src/modules/broker/broker.service.js';
 import { CurrentBroker } from '../../dist/src/modules/broker/current-broker.js';
+import { DESCRIBE_PARENT } from '../../dist/src/modules/broker/queues/features/jobs/job-operations.js';
 import { putPolicy } from '../../dist/src/modules/broker/topology/vhost-operations.js';
 import { MessageFiles } from '../../dist/src/modules/storage/messages/message-files.js';
 import { MqBrokerModule } from '../../dist/src/mq-broker.module.js';
@@ -43,7 +44,40 @@ async function fill(app, service, place) {
     await put(queue, 'retry');
     await service.nack(await service.get(queue));
   }
+  await fillStream(service, place);
+  await fillJobs(app, service, place);
+  for (const key of ['busy', 'busy', 'quiet']) await put('fair', key, { headers: { 'x-fair-key': key } });
+  await put('rated', 'counted');
+  await service.get('rated', { noAck: true });
+  await service.schedule('ticks', place, { everyMs: 90 * 60_000 }, `tick in ${place}`);
   await pause(100);
+}
+
+/** Retention drops the first offsets. The group starts behind those, and takes one message each time. */
+async function fillStream(service, place) {
+  const count = place === 'segment' ? 100 : 2;
+  for (let index = 0; index < count; index++)
+    await service.publish('', 'stream', `${index} in ${place}`.padEnd(100));
+  const args = { 'x-follow': 'stream', 'x-follow-from': 95, 'x-follow-keys': ['stream'], 'x-max-length': 2 };
+  await service.declareQueue('group', { arguments: args });
+  await service.get('group', { noAck: true });
+}
+
+/** A parent with one child that has ended, and one that waits. */
+async function fillJobs(app, service, place) {
+  const put = (queue, id, headers) =>
+    service.publish('', queue, id, { headers: { 'x-nestmq-job-id': id, ...headers } });
+  const children = `children-${place}`;
+  await service.declareQueue(children);
+  await put('parents', place, { 'x-nestmq-children': { [children]: 2 } });
+  const { handle } = app.get(CurrentBroker).require().topology.vhost('/').queue('parents');
+  const { token } = await handle.call(DESCRIBE_PARENT, { id: place });
+  for (const position of [0, 1])
+    await put(children, `${place}:${position}`, {
+      'x-nestmq-parent-token': token,
+      'x-nestmq-position': position,
+    });
+  service.ack(await service.get(children));
 }
 
 let [app, service] = await start();
@@ -59,6 +93,11 @@ for (const [name, args] of Object.entries({
   ttl: {},
   acks: {},
   deleted: {},
+  stream: { 'x-queue-type': 'stream', 'x-max-length-bytes': 4000 },
+  parents: {},
+  fair: {},
+  rated: { 'x-rate-limit': 2, 'x-rate-window': HOUR_MS },
+  ticks: {},
 }))
   await service.declareQueue(name, { arguments: args });
 for (const queue of ['priority', 'quorum']) await service.bind(queue, 'shop', 'order.*');

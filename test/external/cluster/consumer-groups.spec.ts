@@ -1,5 +1,8 @@
+import { cpSync } from 'node:fs';
 import { expect, it } from '@jest/globals';
+import { importBroker } from '../../../src/modules/cluster/import-broker.js';
 import { range } from '../../broker/scene.js';
+import { temporaryDirectory } from '../../support/cleanup.js';
 import { until } from '../../support/until.js';
 import { HERE, startNode } from './in-process-nodes.js';
 import { useServer } from './local-cluster.js';
@@ -50,3 +53,23 @@ it('a consumer group follows a stream on another node, while each of them moves'
   expect(await offsets(a, 50)).toEqual(range(50).map((n) => 1100 + 2 * n));
   expect(await view('g')).toMatchObject({ node: 'a', messages_lag: 0, messages_missed: 0, attention: [] });
 }, 60_000);
+
+it('a consumer group goes on from its position after an import into a cluster', async () => {
+  const { url } = await server.newDatabase();
+  const dataDir = temporaryDirectory();
+  cpSync(new URL('../../fixtures/format-2', import.meta.url), dataDir, { recursive: true });
+  await importBroker({ dataDir, url, trustDurability: true, log: { log() {}, warn() {}, error() {} } });
+  const node = await startNode('a', url);
+  const channel = await node.channel();
+  await channel.put('stream', 'new');
+  const bodies = (await channel.drain('group')).map((body) => body.trim());
+  expect(bodies).toEqual([
+    '97 in segment',
+    '98 in segment',
+    '99 in segment',
+    '0 in journal',
+    '1 in journal',
+    'new',
+  ]);
+  expect((await node.service.checkQueue('group')).following).toMatchObject({ offset: 103, problems: [] });
+});
