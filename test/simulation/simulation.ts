@@ -45,6 +45,7 @@ export const newTally = () => ({
   fullDisks: 0,
   failedSyncs: 0,
   publishes: 0,
+  streamed: 0,
   seeks: 0,
   missed: 0,
   simulatedMs: 0,
@@ -216,7 +217,7 @@ class Simulation {
       };
       if (isLast && !broker.failure) await schedules?.finish(() => rowsIn(SCHEDULED_QUEUE));
       if (isLast && !broker.failure) await groups?.drain();
-      if (isLast && !broker.failure) await streams?.finish();
+      if (isLast && !broker.failure) tally.streamed += (await streams?.finish()) ?? 0;
       if (isLast && !broker.failure) await jobs?.finish(rowsIn);
       if (broker.failure) assert.equal(await files.synced(), false, 'it confirms after a failed sync');
       else if (isLast) await this.drain(clients);

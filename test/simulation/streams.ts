@@ -34,6 +34,7 @@ export class StreamClients {
       const flags = { durable: true, exclusive: false, autoDelete: false };
       await declareQueue(this.connection, { name, ...flags, arguments: args });
     }
+    for (const stream of this.streams) await this.checkEnd(stream);
   }
 
   async act() {
@@ -41,7 +42,9 @@ export class StreamClients {
     const stream = random.pick(this.streams);
     const draw = random.fraction();
     try {
-      if (draw < 0.25) await this.publish(stream);
+      await this.checkEnd(stream);
+      if (draw < 0.25)
+        await Promise.all(Array.from({ length: random.pick([1, 1, 4, 20]) }, () => this.publish(stream)));
       else if (draw < 0.33)
         await stream.probe(
           this.handleOf(stream),
@@ -55,7 +58,7 @@ export class StreamClients {
     }
   }
 
-  /** Every reader has to reach the end, and retention has to catch up. Then the streams are deleted. */
+  /** Every reader has to reach the end, and retention has to catch up. It deletes the streams, and counts their offsets. */
   async finish() {
     const { clock } = this.scene;
     for (let quietRounds = 0; quietRounds < 8; quietRounds++) {
@@ -74,6 +77,7 @@ export class StreamClients {
         );
       await deleteQueue(this.connection, stream.name);
     }
+    return this.streams.reduce((sum, { nextOffset }) => sum + nextOffset, 0);
   }
 
   private get isServed() {
@@ -84,8 +88,16 @@ export class StreamClients {
     return this.connection.vhost.queue(name).handle;
   }
 
+  /** What the stream has once said to be on disk must be there after any crash. */
+  private async checkEnd(stream: StreamLedger) {
+    const known = stream.nextOffset;
+    const { nextOffset } = (await this.handleOf(stream).status()).stream!;
+    assert.ok(nextOffset >= known, `the end of ${stream.name} goes back from ${known} to ${nextOffset}`);
+    if (this.scene.alive()) stream.nextOffset = Math.max(stream.nextOffset, nextOffset);
+  }
+
   private async publish(stream: StreamLedger) {
-    if (!this.broker.context.flow.open) return;
+    if (!this.broker.context.flow.checkOpen()) return;
     const { message, address, confirm } = stream.newMessage();
     const accepted = await this.session.publish(message, address);
     if (!this.scene.alive()) return;

@@ -41,6 +41,7 @@ export class Scene {
     confirmed: 0,
     refused: 0,
     delivered: 0,
+    streamed: 0,
     seeks: 0,
     missed: 0,
     statements: 0,

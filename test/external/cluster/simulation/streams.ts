@@ -60,6 +60,7 @@ export class Streams {
         connection.publishGate.pass(() => client.isOpen && session.publish(message, address)),
     );
     if (accepted) confirm();
+    this.scene.tally.streamed += Number(accepted);
   }
 
   private replaceReader(client: Client, stream: StreamLedger) {
