@@ -1,11 +1,13 @@
-const CHUNK_SHIFT = 8;
+const CHUNK_SHIFT = 13;
 const CHUNK_ROWS = 1 << CHUNK_SHIFT;
+/** Only the first chunk starts small, and doubles until it is as large as the others. */
+const FIRST_ROWS = 16;
 const ROW_MASK = CHUNK_ROWS - 1;
 
 export const NO_ROW = -1;
 
 /**
- * Rows of numbers outside the heap. It grows and shrinks a small chunk at a time, so it never copies itself. A
+ * Rows of numbers outside the heap. It grows and shrinks a chunk at a time, so it never copies more than one. A
  * row is `width` doubles, which can also be addressed as twice as many 32-bit integers.
  */
 export class RowTable {
@@ -21,12 +23,10 @@ export class RowTable {
 
   /** Adds a row, whose cells hold anything. */
   push(): number {
-    if (this.size === this.doubles.length * CHUNK_ROWS) {
-      const chunk = new Float64Array(CHUNK_ROWS * this.width);
-      this.doubles.push(chunk);
-      this.integers.push(new Int32Array(chunk.buffer));
-      this.charge(chunk.byteLength);
-    }
+    const chunk = this.size >> CHUNK_SHIFT;
+    const used = (this.size & ROW_MASK) * this.width;
+    if (used === (this.doubles[chunk]?.length ?? 0))
+      this.allocate(chunk, chunk > 0 ? CHUNK_ROWS : 2 * this.size || FIRST_ROWS);
     return this.size++;
   }
 
@@ -55,6 +55,15 @@ export class RowTable {
 
   setInteger(row: number, column: number, value: number): void {
     this.integers[row >> CHUNK_SHIFT]![(row & ROW_MASK) * 2 * this.width + column] = value;
+  }
+
+  private allocate(chunk: number, rows: number): void {
+    const [smaller, cells] = [this.doubles[chunk], new Float64Array(rows * this.width)];
+    const integers = new Int32Array(cells.buffer);
+    // As doubles, some pairs of integers would be no number, and a copy need not keep the bits of those.
+    if (smaller) integers.set(this.integers[chunk]!);
+    [this.doubles[chunk], this.integers[chunk]] = [cells, integers];
+    this.charge(cells.byteLength - (smaller?.byteLength ?? 0));
   }
 
   private keepChunks(count: number): void {

@@ -48,6 +48,16 @@ describe('an operation', () => {
     await expect(call(client, 'q', 'job.status', Buffer.alloc(2 ** 21))).rejects.toThrow('may have 1048576');
     await client.checkQueue('q');
   });
+
+  test('that waits does not hold up the close of its channel', async () => {
+    const { client, channel } = await scene();
+    await client.put('q', '', job('a'));
+    const waiter = await channel();
+    void ended(waiter, 'a');
+    await status(waiter, 'a');
+    await waiter.close();
+    expect(await status(client, 'a')).toMatchObject({ state: 'ready' });
+  });
 });
 
 describe('a job', () => {
@@ -205,6 +215,35 @@ describe('a job', () => {
     expect(await status(client, 'a')).toMatchObject({ state: 'ready', attempt: 0 });
     service.ack((await service.get('q'))!, { result: 'done' });
     expect(await service.getJob('q', 'a')).toMatchObject({ state: 'completed', result: 'done' });
+  });
+
+  test('is served and cancelled under a fair key too', async () => {
+    const { client: first, reopen } = await scene({ 'x-retry-delays': [0] });
+    for (const id of ['a1', 'a2', 'a3', 'b1']) await first.put('q', id, job(id, { 'x-fair-key': id[0] }));
+    const client = await reopen();
+    expect(await cancel(client, 'a2')).toMatchObject({ state: 'cancelled' });
+    client.nack(await take(client));
+    for (let left = 3; left > 0; left--) client.ack(await take(client));
+    const jobs = await Promise.all(['a1', 'a3', 'b1'].map((id) => ended(client, id)));
+    expect(jobs.map(({ state, attempt }) => `${state} ${attempt}`).sort()).toEqual([
+      'completed 1',
+      'completed 1',
+      'completed 2',
+    ]);
+  });
+
+  test('fails once its queue is empty, if its message has vanished from the store', async () => {
+    const { client, reopen, runtime, service, advance } = await scene();
+    await client.put('q', 'work', job('a'));
+    const [message] = await service.browse('q');
+    const { context, topology } = await runtime.broker();
+    context.store.durable(topology.vhost('/').queue('q').definition).series(0).remove(message!.sequence, 4);
+    const second = await reopen();
+    await advance(10_000);
+    expect(await ended(second, 'a')).toMatchObject({
+      state: 'failed',
+      error: 'its message is missing from the store',
+    });
   });
 
   test('is part of a transaction, on a queue that is not durable too', async () => {

@@ -29,6 +29,7 @@ export function isOperationCall(message: Message): boolean {
 export class OperationCalls {
   private openBytes = 0;
   private unreadBytes = 0;
+  private readonly unanswered = new Set<(isAnswered: boolean) => void>();
 
   constructor(
     private readonly actor: Actor,
@@ -36,20 +37,33 @@ export class OperationCalls {
   ) {}
 
   /** Resolves after `reply` has had the answer or the refusal, so that a confirm follows it as it does any return. */
-  async follow(request: Message, reply: (answer: Message) => void): Promise<true> {
+  follow(request: Message, reply: (answer: Message) => void): Promise<boolean> {
+    return new Promise((resolve) => {
+      this.unanswered.add(resolve);
+      void this.answerTo(request).then((answer) => {
+        if (this.unanswered.delete(resolve)) reply(answer);
+        resolve(true);
+      });
+    });
+  }
+
+  /** A channel's close waits for its confirms, and must not wait for the end of a job. So these calls get a nack. */
+  close(): void {
+    for (const resolve of this.unanswered) resolve(false);
+    this.unanswered.clear();
+  }
+
+  private async answerTo(request: Message): Promise<Message> {
     const address = request.exactAddress();
     const { correlationId } = request.properties();
     const properties = { correlationId, contentType: 'application/json' };
-    let answer: Message;
     try {
-      answer = Message.of(address, properties, this.encode(await this.call(request)));
+      return Message.of(address, properties, this.encode(await this.call(request)));
     } catch (error) {
       const headers = { 'x-refusal': this.codeOf(error) };
       const body = Buffer.from(JSON.stringify({ message: errorMessage(error) }));
-      answer = Message.of(address, { ...properties, headers }, body);
+      return Message.of(address, { ...properties, headers }, body);
     }
-    reply(answer);
-    return true;
   }
 
   private async call(request: Message): Promise<unknown> {

@@ -238,6 +238,7 @@ export class Session implements DeliveriesOwner {
       this.connection.finishLater(cancelEach(consumers.splice(MAX_CANCELLED_AT_ONCE)));
     for (const consumer of consumers) consumer.leave();
     this.reply?.cancel();
+    this.calls?.close();
     const takesLong = this.transaction?.holdsMany;
     const returning = this.returnAfter(this.transaction?.rollback());
     if (takesLong) this.connection.finishLater(returning);

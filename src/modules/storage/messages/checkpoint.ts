@@ -54,6 +54,7 @@ async function saveRun(
   const { data } = segment;
   if (data.size === 0) folder.namesChanged = true;
   segment.torn = true;
+  const { liveCount } = run;
   const written = await withFile(context.disk, data.path, (file) =>
     writeRun(context, new RecordWriter(file, data.salt, data.size, context.spareBuffers), run).catch(
       async (error: unknown) => {
@@ -63,7 +64,9 @@ async function saveRun(
       },
     ),
   );
-  segment.addRecords(written, { has: (id) => run.has(id), countsOf: (id) => run.counts.get(id) });
+  // Records that outlive their journal file are seldom removed during the write, which saves a search for each.
+  const isWhole = run.liveCount === liveCount;
+  segment.addRecords(written, { has: (id) => isWhole || run.has(id), countsOf: (id) => run.counts.get(id) });
   series.runs.shift();
 }
 

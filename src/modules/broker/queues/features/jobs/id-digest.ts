@@ -14,7 +14,9 @@ const FACTORS = Float64Array.from(
  * factors, modulo the prime 2^31 - 1. So two ids, however they were chosen, share all words once in 2^93.
  */
 export function digestId(bytes: Buffer, start: number, end: number, digest: Int32Array): void {
-  let [first, second, third] = [0, 0, 0];
+  let first = 0;
+  let second = 0;
+  let third = 0;
   for (let at = start, factor = 0; at < end; at++, factor += DIGEST_WORDS) {
     // Adding one sets a byte of zero apart from the end of the id.
     const byte = bytes[at]! + 1;

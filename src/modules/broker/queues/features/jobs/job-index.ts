@@ -12,9 +12,9 @@ const [ENDED_AT, NEXT_ENDED, PREVIOUS_ENDED] = [MESSAGE_ID, NEXT_BY_MESSAGE, ATT
 /** `PACKED` holds the state in 3 bits, the size of the start record in 9, and that of the state record in 20. */
 const [STATE_MASK, START_SHIFT, START_MASK, STATE_SHIFT] = [7, 3, 511, 12];
 
+/** Neighbouring numbers get neighbouring buckets, which the processor has at hand, and a regular stride still spreads. */
 function hashOfNumber(id: number): number {
-  const mixed = Math.imul(id | 0, 0x9e3779b1);
-  return mixed ^ (mixed >>> 15);
+  return (id + (id >>> 7) + (id >>> 15)) | 0;
 }
 
 /**

@@ -13,7 +13,7 @@ import { failureOf } from '../dead-letters/death-headers.js';
 import { Inspector } from '../inspector.js';
 import { ChildReports } from './child-reports.js';
 import type { JobIndex } from './job-index.js';
-import type { EndState } from './job-operations.js';
+import { type EndState, MAX_JOB_ID_BYTES } from './job-operations.js';
 import { JobProgress } from './job-progress.js';
 import { detailsText } from './job-records.js';
 import { JOB_ID_HEADER, type JobRequest } from './job-request.js';
@@ -194,9 +194,10 @@ export class Jobs implements QueueComponent, MessageWatcher {
   /** A dead letter that is redriven takes up the record of its failed job. It makes none if that is gone. */
   private runAgain(stored: StoredMessage): void {
     const id = identifierHeader(stored.message, JOB_ID_HEADER);
+    if (id === undefined || Buffer.byteLength(id) > MAX_JOB_ID_BYTES) return;
     const { storage } = this.queue;
     // A record must not outlive its message, as it would a transient one that some client gave these headers.
-    if (id === undefined || storage.isDurable(stored.message) !== storage.survivesRestart) return;
+    if (storage.isDurable(stored.message) !== storage.survivesRestart) return;
     const row = this.find(id);
     if (row !== NO_ROW && this.index.state(row) === 'failed') this.store.change(row, 'ready', stored.id, '');
   }
