@@ -130,6 +130,24 @@ describe('a queue that follows a stream', () => {
     await eventually(() => expect(got).toEqual(['0', 'free']));
   });
 
+  it('stops at a limit of blocked copies, which is low during a disk alarm, and says so', async () => {
+    const { client, clock, group, fill, following, has, runtime } = await withStream();
+    await group();
+    await fill(labels(2000), keyed('stuck'));
+    const { flow } = (await runtime.broker()).context;
+    const setAlarm = flow.setAlarm.bind(flow);
+    setAlarm('disk', true);
+    // The store would end the alarm, since its disk has room.
+    flow.setAlarm = () => undefined;
+    await client.collect('g');
+    await eventually(async () => expect((await following()).problems).toEqual(['copies_blocked']));
+    expect((await following()).lag).toBeGreaterThan(1400);
+    setAlarm('disk', false);
+    clock.skip(10_000);
+    await has({ messageCount: 1999 }, 'g');
+    expect((await following()).problems).toEqual([]);
+  });
+
   it('keeps to a rate, and goes past the copies of a key that is at its limit', async () => {
     const { client, group, fill, has, following, advance } = await withStream();
     await group({ 'x-rate-limit': 1, 'x-rate-window': MINUTE }, 'rated');

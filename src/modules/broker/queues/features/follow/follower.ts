@@ -64,6 +64,7 @@ export class Follower implements QueueComponent {
   private overdueLook: Promise<void> | undefined = undefined;
   /** It is set from the queue's start on. */
   private checks: Timer | undefined = undefined;
+  private isStartStored = false;
 
   constructor(private readonly queue: QueueInternals) {
     this.tracker = new StreamTracker(queue.core, followedStream(queue.core.definition)!);
@@ -76,8 +77,9 @@ export class Follower implements QueueComponent {
     return this.tracker.lag > 0 && !this.tracker.isFailing && !this.tracker.isPaused && !!this.window.room();
   }
 
-  recover(): Promise<void> {
-    return this.tracker.record.recover();
+  async recover(): Promise<void> {
+    await this.tracker.record.recover();
+    this.isStartStored = this.tracker.position !== undefined;
   }
 
   configure(): void {
@@ -106,9 +108,12 @@ export class Follower implements QueueComponent {
     else if (core.readyCount === 0 && core.hasConsumers()) this.throttle.hurry();
   }
 
+  /** A later declaration needs no write, so that consumers can still boot while the disk is full. */
   async start(): Promise<null> {
+    if (this.isStartStored) return null;
     if (!this.tracker.position) await this.needingStream(this.tracker.look());
     await this.queue.core.storage.synced({ onlyRemoved: false });
+    this.isStartStored = true;
     return null;
   }
 
