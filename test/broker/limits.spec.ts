@@ -115,6 +115,11 @@ test('the API, the command line and the metrics show keys and limits, to those w
   expect(keys).toMatch(/1 of 2 fair keys.*\nkey\t.*\nb\t2\t1\tkey-max-active\n$/);
   expect(limits).toMatch(/held back by key-max-active.*\n.*\nrate-limit\t500\t1000\nkey-max-active\t1\t\n$/);
 
+  await api.post('definitions/%2F', {
+    queues: [{ name: 'q', durable: true, arguments: { 'x-max-active': 7 } }],
+  });
+  expect(await api.get('queues/%2F/q/limits')).toMatchObject({ max_active: 7, key_max_active: 1 });
+
   const [reader, watcher] = [
     await addUser('r', 'monitoring', EVERYTHING),
     await addUser('w', 'monitoring', {}),

@@ -9,6 +9,7 @@ import type {
   VhostDefinition,
 } from '../../broker/ports/topology-store.js';
 import { withSelectionOf } from '../../broker/queues/features/follow/follow-settings.js';
+import { withNewLimits } from '../../broker/queues/settings/limit-settings.js';
 import { checkQueueDefinition } from '../../broker/queues/settings/settings-table.js';
 import { describeResource, quote } from '../../broker/quote.js';
 import {
@@ -83,7 +84,9 @@ export class TopologyPlan {
     if (existing) {
       requireSameQueue(wanted, existing);
       const reselected = withSelectionOf(wanted, existing);
-      if (reselected) this.queues.set(keyOf(vhost, wanted.name), reselected);
+      const limited = withNewLimits((reselected ?? existing).arguments, wanted.arguments);
+      const changed = limited ? { ...existing, arguments: limited } : reselected;
+      if (changed) this.queues.set(keyOf(vhost, wanted.name), changed);
       return;
     }
     const { definition, queues } = this.requireVhost(vhost);

@@ -130,7 +130,7 @@ export class DeliveryLimits implements KeyLimits {
     const { queue, rates } = this;
     if (rates.limitsQueue) rates.count(null, queue.context.time.nowMs());
     if (rates.limitsKeys) rates.count(fairKey, queue.context.time.nowMs());
-    // A key that has to wait now leaves the rotation at once, so that none of its messages is read ahead in vain.
+    // A key that has to wait now leaves the round at once, so that none of its messages is read ahead in vain.
     const key =
       rates.limitsKeys || this.keyMaxActive < Infinity ? queue.lanes.keys!.find(fairKey) : undefined;
     if (key?.waiting) queue.lanes.keys!.isHeld(key);

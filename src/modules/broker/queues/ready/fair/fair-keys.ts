@@ -10,7 +10,7 @@ import { FairKey } from './key-line.js';
 /** The name under which the messages without a key count as one key. No real key is empty. */
 export const NO_KEY = '';
 /** This is roughly what a key and its line take in memory, beside its name. */
-const KEY_BYTES = 400;
+const KEY_BYTES = 300;
 const WARNING_INTERVAL_MS = 60_000;
 
 /** What may keep a key from its turn. */

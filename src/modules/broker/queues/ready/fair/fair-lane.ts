@@ -81,7 +81,7 @@ export class FairLane implements Lane, ReadPlanner {
   }
 
   private get lineInTurn(): KeyLine | undefined {
-    return this.recovery ? undefined : this.turns.rotation.first!.member;
+    return this.recovery ? undefined : this.turns.first;
   }
 
   private get oldestLine(): KeyLine | undefined {
@@ -113,7 +113,8 @@ export class FairLane implements Lane, ReadPlanner {
       if (storage.closed) return;
       for (const { id, message, dueAtMs } of page) {
         if (id > recovery.throughId) break;
-        const key = keys.named(fairKeyOf(message)!);
+        // Every message here has the header, so it is not worth summarizing the properties first.
+        const key = keys.named(String(message.header('x-fair-key') as string | number | bigint));
         keys.countWaiting(key, 1);
         this.lineUp(key, id, tagOf(message.size, true), dueAtMs !== 0);
         count--;
@@ -156,7 +157,7 @@ export class FairLane implements Lane, ReadPlanner {
   takesTurn(unkeyedWait: boolean): boolean {
     const { turns } = this;
     while (turns.awakeCount > 0) {
-      const line = turns.rotation.first!.member;
+      const line = turns.first;
       if (line && !this.keys.isHeld(line.key)) return true;
       if (!line && unkeyedWait) return false;
       if (!line) this.endUnkeyedTurn();
@@ -165,7 +166,7 @@ export class FairLane implements Lane, ReadPlanner {
   }
 
   endUnkeyedTurn(): void {
-    this.turns.rotation.endTurn(this.turns.unkeyed);
+    this.turns.end(this.turns.unkeyed);
   }
 
   head(): Entry | Outline | undefined {
@@ -254,7 +255,7 @@ export class FairLane implements Lane, ReadPlanner {
       for (const queue of [fresh, retries]) queue?.every((id) => this.skippedIds.has(id) || !!ids.add(id));
     const awakeCount = lines.filter(({ key }) => !key.heldBy).length;
     assert.deepEqual(
-      [this.count, this.lineCount, this.turns.awakeCount, [...this.turns.rotation.members()].length - 1],
+      [this.count, this.lineCount, this.turns.awakeCount, [...this.turns.lines()].length],
       [ids.size, lines.length, awakeCount, awakeCount],
       'the lines of fair keys are miscounted',
     );
@@ -294,7 +295,7 @@ export class FairLane implements Lane, ReadPlanner {
     if (returned) line.returned!.delete(returned);
     else this.advance(line.firstQueue);
     line.streak++;
-    if (endsTurn) this.turns.rotation.endTurn(line.place);
+    if (endsTurn) this.turns.end(line);
     this.countOut(line, entry.message.bodySize);
     if (this.count > this.messages.countInMemory) this.messages.readAhead(order);
     return entry;

@@ -1,4 +1,3 @@
-import { Place, Rotation } from '../../delivery/rotation.js';
 import type { Entry } from '../../entry.js';
 import type { PagedEntry } from '../../entry-pager.js';
 import type { KeyHold } from '../../queue-handle.js';
@@ -25,21 +24,61 @@ export class FairKey {
   }
 }
 
-/** The order in which the lines of one priority are served. */
+/** A place in the ring of `Turns`. It is alone while it is in none. */
+class Turn {
+  previous: Turn = this;
+  next: Turn = this;
+}
+
+/**
+ * The order in which the lines of one priority are served. The lines themselves are the links of the ring, which
+ * saves an object for each key.
+ */
 export class Turns {
   /** How many lines take turns, which those of a held key do not. */
   awakeCount = 0;
-  readonly rotation = new Rotation<KeyLine | undefined>();
   /** The messages without a key wait in other lanes, and this is their turn. */
-  readonly unkeyed = new Place<KeyLine | undefined>(undefined, 0);
+  readonly unkeyed = new Turn();
+  private current = this.unkeyed;
 
-  constructor() {
-    this.rotation.add(this.unkeyed);
+  /** The line whose turn it is, or `undefined` in that of the messages without a key. */
+  get first(): KeyLine | undefined {
+    return this.current === this.unkeyed ? undefined : (this.current as KeyLine);
+  }
+
+  /** One round, from the present turn on. */
+  *lines(): Generator<KeyLine> {
+    let turn = this.current;
+    do if (turn !== this.unkeyed) yield turn as KeyLine;
+    while ((turn = turn.next) !== this.current);
+  }
+
+  /** Puts a line at the end of the round, unless it is in it. */
+  add(line: KeyLine): void {
+    if (line.next !== line) return;
+    line.next = this.current;
+    line.previous = this.current.previous;
+    line.previous.next = line.next.previous = line;
+    this.awakeCount++;
+  }
+
+  remove(line: KeyLine): void {
+    if (line.next === line) return;
+    this.end(line);
+    line.previous.next = line.next;
+    line.next.previous = line.previous;
+    line.previous = line.next = line;
+    this.awakeCount--;
+  }
+
+  /** If it is this one's turn, the next one's begins. */
+  end(turn: Turn): void {
+    if (this.current === turn) this.current = turn.next;
   }
 }
 
 /** One key's messages of one priority. Those that came back go first, then due retries, and then the rest. */
-export class KeyLine {
+export class KeyLine extends Turn {
   /** Its oldest id, as a lane that lists its lines by age last noted it. */
   id = 0;
   /** How many messages it has given since it last slept, which tells how far ahead it is worth reading. */
@@ -47,13 +86,13 @@ export class KeyLine {
   returned: OrderedById<Entry | PagedEntry> | undefined = undefined;
   retries: IdQueue | undefined = undefined;
   sibling: KeyLine | undefined;
-  readonly place = new Place<KeyLine | undefined>(this, 0);
 
   constructor(
     readonly key: FairKey,
     readonly turns: Turns,
     readonly fresh: IdQueue,
   ) {
+    super();
     this.sibling = key.firstLine;
     key.firstLine = this;
     if (!key.heldBy) this.wake();
@@ -78,21 +117,16 @@ export class KeyLine {
     );
   }
 
-  /** Joins the end of the rotation. */
   wake(): void {
-    if (this.place.level) return;
-    this.turns.rotation.add(this.place);
-    this.turns.awakeCount++;
+    this.turns.add(this);
   }
 
   sleep(): void {
-    if (!this.place.level) return;
-    this.turns.rotation.remove(this.place);
-    this.turns.awakeCount--;
+    this.turns.remove(this);
     this.streak = 0;
   }
 
-  /** Leaves its rotation and its key for good. */
+  /** Leaves the ring and its key for good. */
   end(): void {
     this.sleep();
     let earlier = this.key.firstLine!;

@@ -13,7 +13,7 @@ import type { ReadPlan, Wanted, Whereabouts } from './read-plan.js';
 
 const MIN_READ_BYTES = 8 * KIB;
 /** The messages of a round lie all over the series, so the more are read together, the more reads they share. */
-const MAX_READ_BYTES = 4 * MIB;
+const MAX_READ_BYTES = 2 * MIB;
 /** The store reads a block for each id, and may do those of one call at the same time. */
 const IDS_PER_FETCH = 512;
 

@@ -43,10 +43,10 @@ export class ReadPlan {
    * Covers the coming rounds. The lines that sleep will want their share of the room too, so a line gets more
    * than that only by showing that it keeps going.
    */
-  addRounds({ rotation, awakeCount }: Turns, lineCount: number): void {
-    const [least, most] = [this.maxCount / lineCount, this.maxCount / awakeCount];
-    for (const line of rotation.members()) {
-      if (line) this.add(line, Math.floor(Math.min(Math.max(line.streak, least), most)), Infinity);
+  addRounds(turns: Turns, lineCount: number): void {
+    const [least, most] = [this.maxCount / lineCount, this.maxCount / turns.awakeCount];
+    for (const line of turns.lines()) {
+      this.add(line, Math.floor(Math.min(Math.max(line.streak, least), most)), Infinity);
       if (this.isFull) return;
     }
   }
