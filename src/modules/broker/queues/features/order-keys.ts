@@ -103,6 +103,7 @@ export class OrderKeys implements PageSource {
     const line = this.lines.get(entry.orderKey!);
     assert(line && line.holderId !== entry.id, 'a message is parked though no other holds its key');
     this.parkedCount++;
+    if (entry.fairKey !== undefined) this.queue.lanes.fairKeys().countParked(entry.fairKey, 1);
     this.parkedBytes += entry.message.bodySize;
     this.largestBytes = Math.max(this.largestBytes, entry.message.size);
     this.waiting.add(line);
@@ -248,6 +249,7 @@ export class OrderKeys implements PageSource {
   private uncount(entry: Entry, parked: Parked): Entry {
     this.parkedCount--;
     this.parkedBytes -= entry.message.bodySize;
+    if (entry.fairKey !== undefined) this.queue.lanes.fairKeys().countParked(entry.fairKey, -1);
     this.unstored.delete(entry);
     if (typeof parked !== 'number') this.charge(-entry.memoryBytes);
     return entry;

@@ -31,7 +31,7 @@ function* listKeys(core: QueueCore, limit: number): Steps<KeyList> {
   const complete = !lanes.isRecovering;
   const unkeyed = {
     key: null,
-    ready: lanes.count - lanes.keyedCount,
+    ready: core.readyCount - lanes.keyedCount - (lanes.keys?.parkedCount ?? 0),
     unsettled: lanes.keys?.unkeyed.active ?? core.unsettled.size,
     heldBy: null,
   };
@@ -40,7 +40,8 @@ function* listKeys(core: QueueCore, limit: number): Steps<KeyList> {
   const keepLongest = (): KeyBacklog[] =>
     longest.sort((left, right) => right.ready - left.ready).slice(0, limit);
   let [seen, shortest] = [0, -1];
-  for (const { name, waiting: ready, active } of lanes.keys?.all() ?? []) {
+  for (const { name, waiting, parked, active } of lanes.keys?.all() ?? []) {
+    const ready = waiting + parked;
     if (ready > shortest && longest.push({ key: name, ready, unsettled: active, heldBy: null }) > 2 * limit) {
       longest = keepLongest();
       shortest = longest.at(-1)!.ready;

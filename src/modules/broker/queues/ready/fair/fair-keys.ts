@@ -38,6 +38,7 @@ export class FairKeys {
   };
   /** The sum of the held keys' `waiting`. */
   heldWaiting = 0;
+  parkedCount = 0;
   private readonly byName = new Map<string, FairKey>();
   private memoryBytes = 0;
   private warnedAtMs = -Infinity;
@@ -96,6 +97,13 @@ export class FairKeys {
     this.forgetIfIdle(key);
   }
 
+  countParked(name: string, change: 1 | -1): void {
+    const key = this.named(name);
+    key.parked += change;
+    this.parkedCount += change;
+    this.forgetIfIdle(key);
+  }
+
   countActive(name: string | undefined, change: 1 | -1): void {
     const key = name === undefined ? this.unkeyed : this.named(name);
     key.active += change;
@@ -135,8 +143,10 @@ export class FairKeys {
     this.wake(this.unkeyed);
     for (const key of this.byName.values()) {
       key.firstLine = undefined;
+      key.parked = 0;
       this.countWaiting(key, -key.waiting);
     }
+    this.parkedCount = 0;
     this.pool.clear();
   }
 
@@ -147,7 +157,7 @@ export class FairKeys {
   }
 
   private forgetIfIdle(key: FairKey): void {
-    if (key.waiting + key.active === 0 && this.byName.delete(key.name))
+    if (key.waiting + key.parked + key.active === 0 && this.byName.delete(key.name))
       this.charge(-KEY_BYTES - key.name.length);
   }
 

@@ -1,6 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import { Random } from '../../../../../../test/simulation/random.js';
 import { LoneQueue, NACK } from '../../../../../../test/support/lone-queue.js';
+import { LIST_FAIR_KEYS } from '../../features/limits/limit-operations.js';
 import type { Settlement } from '../../queue-handle.js';
 
 const RETRY: Settlement = { outcome: 'requeue', by: 'settle', afterMs: 10 };
@@ -79,13 +80,15 @@ describe.each([
     expect(await drain(lone)).toBe('a1 _1 b1 a2 _2 b2 a3 _3');
   });
 
-  it('wait for their order keys', async () => {
+  it('wait for their order keys, and count in the backlog meanwhile', async () => {
     const lone = queueOf();
     publish(lone, 'a1 a2 a3', { ...mode, key: 'order' });
     publish(lone, 'a4 b1 b2', mode);
     const consumer = await lone.consume();
     await lone.pass();
     expect(consumer.seen).toEqual(['a1', 'b1', 'b2', 'a4']);
+    const { keys } = await lone.queue.call(LIST_FAIR_KEYS, { limit: 1 });
+    expect(keys).toMatchObject([{ key: 'a', ready: 2, unsettled: 2 }]);
     for (const name of ['a1', 'a2']) await Promise.resolve(consumer.settle(name)).then(() => lone.pass());
     expect(consumer.seen.slice(4)).toEqual(['a2', 'a3']);
   });

@@ -8,6 +8,8 @@ import type { IdQueue } from './id-queue.js';
 export class FairKey {
   /** Its messages that are in a lane. */
   waiting = 0;
+  /** Those that wait for an order key. */
+  parked = 0;
   /** Those that are unsettled. */
   active = 0;
   /** While this is set, the key's lines get no turn. */
