@@ -3,6 +3,7 @@ import { describe, expect, it } from '@jest/globals';
 import type { Message } from 'amqplib';
 import { startManaged } from '../management/api-client.js';
 import { openStomp } from '../stomp/clients.js';
+import { filesIn, spoil } from '../storage/data-directory.js';
 import { startBroker } from '../support/broker.js';
 import { nestmq } from '../support/broker-process.js';
 import { temporaryDirectory } from '../support/cleanup.js';
@@ -144,6 +145,19 @@ describe('a stream', () => {
     await advance(MINUTE);
     await next.put('q', 'end');
     expect(await read(next, 4, 'first')).toEqual(['once@0', 'committed@1', 'late@2', 'end@3']);
+  });
+
+  it('reports a damaged message and reads past it, and its offset is not given again', async () => {
+    const { client, runtime, channel, logs } = await scene(STREAM);
+    for (const body of ['before', 'spoilt', 'after', 'spoilt too']) await client.put('q', body);
+    await runtime.stop();
+    const [file] = filesIn(runtime.dataDir, /285-.*\.data$/);
+    for (const body of ['spoilt too', 'spoilt']) spoil(file!, body);
+    await runtime.start();
+    const next = await channel();
+    await next.put('q', 'new');
+    expect(await read(next, 3, 'first')).toEqual(['before@0', 'after@2', 'new@4']);
+    expect(logs.join()).toContain('damaged');
   });
 
   it('takes dead letters, and delivers nothing while it is paused', async () => {
