@@ -39,6 +39,7 @@ describe('a cron expression', () => {
   it.each([
     ['30 2 * * *', ['10-31T00:30:00', '11-01T01:30:00']],
     ['0 */2 * * *', ['10-31T00:00:00', '10-31T03:00:00']],
+    ['0 0-23 * * *', ['10-31T00:00:00', '10-31T02:00:00']],
     ['*/30 2 * * *', ['10-31T00:00:00', '10-31T00:30:00', '11-01T01:00:00']],
   ])('%s fires once, when the clocks repeat its time', (cron, expected) => {
     expect(ticks(cron, 'Europe/Berlin', '2027-10-30T23:30Z', expected.length)).toEqual(expected);
@@ -48,7 +49,20 @@ describe('a cron expression', () => {
     expect(ticks('30 2 * * *', 'Europe/Berlin', '2027-10-31T01:10Z', 1)).toEqual(['11-01T01:30:00']);
   });
 
-  it('keeps its pace through both changes, if it is for every hour', () => {
+  it('fires once where the clocks move by half an hour', () => {
+    const zone = 'Australia/Lord_Howe';
+    expect(ticks('45 1 * * *', zone, '2027-04-03T14:00Z', 2)).toEqual(['04-03T14:45:00', '04-04T15:15:00']);
+    expect(ticks('15 2 * * *', zone, '2027-10-02T14:00Z', 2)).toEqual(['10-02T15:30:00', '10-03T15:15:00']);
+  });
+
+  it.each(['0 * * * *', '0 0 */1 * * *', '@hourly'])('%s fires in both of the repeated hours', (cron) => {
+    expect(ticks(cron, 'Europe/Berlin', '2027-10-30T23:30Z', 2)).toEqual([
+      '10-31T00:00:00',
+      '10-31T01:00:00',
+    ]);
+  });
+
+  it('keeps its pace through both changes, if its hour is a wildcard', () => {
     expect(ticks('30 * * * *', 'Europe/Berlin', '2027-10-31T00:00Z', 3)).toEqual([
       '10-31T00:30:00',
       '10-31T01:30:00',

@@ -5,6 +5,7 @@ import type { Span, Timetable } from './timetable.js';
 /** A span of more ticks than this is counted by the calendar. */
 const MAX_STEPS = 32;
 const CLOCK_FIELDS = ['hour', 'minute', 'second'] as const;
+const ANY_HOUR = /^[*?](\/1)?$/;
 /** Each of these takes 80 KiB, so a timetable does not keep its own. */
 const crons = new BoundedCache<Cron>(16);
 
@@ -28,10 +29,11 @@ export class CronTimetable implements Timetable {
     // croner keeps a formatter for each spelling of a zone.
     this.timeZone = timeZone.toLowerCase();
     this.times = { hour: valuesOf(hour), minute: valuesOf(minute), second: valuesOf(second) };
-    this.dayFields = pattern.trim().split(/\s+/).slice(-3).join(' ');
+    const fields = pattern.trim().split(/\s+/);
+    this.dayFields = fields.slice(-3).join(' ');
     // croner fires a skipped or repeated local time once only if it is spelled out, so steps are written as lists.
-    // An expression for every hour names no time of day, and keeps its pace through a change of the clocks.
-    const hours = this.times.hour.length === hour.length ? '*' : this.times.hour.join();
+    // A wildcard for the hour names no time of day, and keeps its pace through a change of the clocks.
+    const hours = ANY_HOUR.test(fields.at(-4)!) ? '*' : this.times.hour.join();
     this.spelledOut = `${this.times.second.join()} ${this.times.minute.join()} ${hours} ${this.dayFields}`;
   }
 
