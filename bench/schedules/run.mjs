@@ -2,7 +2,7 @@
 //   node --expose-gc bench/schedules/run.mjs [COUNT]
 // The schedules have 24 time zones and a minute each, so few that follow one another share their expression.
 import 'reflect-metadata';
-import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TestBroker } from 'nestmq/testing';
 
@@ -18,19 +18,25 @@ const broker = await TestBroker.start();
 const { service } = broker;
 const heapBytes = () => (globalThis.gc(), process.memoryUsage().heapUsed);
 
+/** The CPU time of the event loop's thread, which other load on the machine does not add to. It needs Linux. */
+const threadCpuMs = () => Number(readFileSync('/proc/thread-self/schedstat', 'utf8').split(' ')[0]) / 1e6;
+
 async function measure(step, work) {
-  const delays = monitorEventLoopDelay({ resolution: 5 });
+  let [longestTurnCpuMs, lastMs] = [0, threadCpuMs()];
+  const sampler = setInterval(() => {
+    const nowMs = threadCpuMs();
+    [longestTurnCpuMs, lastMs] = [Math.max(longestTurnCpuMs, nowMs - lastMs), nowMs];
+  }, 2);
   const [startMs, startCpu] = [performance.now(), process.cpuUsage()];
-  delays.enable();
   await sleep(10);
   await work();
   await sleep(10);
-  delays.disable();
+  clearInterval(sampler);
   const { user, system } = process.cpuUsage(startCpu);
   const figures = {
     ms: performance.now() - startMs,
     cpuMs: (user + system) / 1000,
-    longestTurnMs: delays.max / 1e6,
+    longestTurnCpuMs,
   };
   const rounded = Object.entries(figures).map(([name, value]) => [name, Math.round(value)]);
   console.log(JSON.stringify({ step, ...Object.fromEntries(rounded) }));
@@ -49,9 +55,9 @@ async function declareAll() {
     ]);
 }
 
-async function tickAll() {
+async function tickAll(durationMs) {
   // It gives up waiting after ten seconds, and the count below is what matters.
-  await broker.advance(DAY_MS).catch(() => undefined);
+  await broker.advance(durationMs).catch(() => undefined);
   while ((await service.checkQueue('digests')).messageCount < COUNT) await sleep(10);
 }
 
@@ -61,7 +67,8 @@ await measure('declare', declareAll);
 await measure('declare again, unchanged', declareAll);
 await measure('restart', () => broker.restart());
 console.log(JSON.stringify({ heapBytesPerSchedule: Math.round((heapBytes() - emptyBytes) / COUNT) }));
-await measure('one tick of each', tickAll);
+await measure('one tick of each', () => tickAll(DAY_MS));
 await measure('list', () => service.listSchedules('digests'));
 await measure('purge', () => service.purge('digests'));
+await measure('a year late, one tick of each', () => tickAll(365 * DAY_MS));
 await broker.close();

@@ -14,7 +14,7 @@ import type { Ticks } from './ticks.js';
 const CHECK_MS = 1000;
 /** If the wall clock leaps further than this, it was set or the machine slept, and the ticks between were missed. */
 const MAX_LEAP_MS = 60_000;
-/** One turn of the event loop takes this many schedules, or templates of this size. */
+/** One read fetches the templates of this many schedules, or of this size. */
 const BATCH = { schedules: 100, bytes: MIB };
 
 /** Keeps one timer for all schedules of a queue, and hands those that are due to `Ticks`, a batch at a time. */
@@ -87,16 +87,15 @@ export class Ticker {
   }
 
   private async run(): Promise<void> {
-    const { pager, throttle, context } = this.queue;
+    const { pager, throttle } = this.queue;
     this.running = true;
     this.noticeLeap();
     while (this.hasWork) {
       const batch = this.takeBatch();
       const bytes = batch.reduce((sum, { template }) => sum + template.size, 0);
       const templates = await pager.turnToMove(bytes, () => this.records.fetchTemplates(batch));
-      this.noticeLeap();
-      for (const schedule of batch) this.advance(schedule, templates.get(schedule.template.id));
-      await (throttle.wait ?? new Promise<void>((resolve) => context.clock.defer(resolve)));
+      await Promise.all(batch.map((each) => this.advanceLater(each, templates.get(each.template.id))));
+      await throttle.wait;
     }
     this.running = false;
     this.arm();
@@ -117,6 +116,13 @@ export class Ticker {
     return batch;
   }
 
+  /** One schedule can take milliseconds after an outage, so the clock spreads those of all queues over turns. */
+  private advanceLater(schedule: LiveSchedule, template: Message | undefined): Promise<void> {
+    return new Promise((resolve) =>
+      this.queue.context.clock.defer(() => resolve(this.advance(schedule, template))),
+    );
+  }
+
   private advance(schedule: LiveSchedule, template: Message | undefined): void {
     const { queue, records } = this;
     // It may have been replaced or deleted during the read.
@@ -125,6 +131,7 @@ export class Ticker {
       records.remove(schedule, { templateIsLost: true });
       return this.report(schedule, 'was deleted, since its message is damaged. Declare it again');
     }
+    this.noticeLeap();
     try {
       if (this.ticks.advance(schedule, template, calendarMs(queue.context))) this.due.add(schedule);
       else this.waiting.add(schedule);

@@ -40,8 +40,11 @@ export class Ticks {
       schedule.nextAtMs = timetable.next(lastAtMs);
     };
     if (isMissed && schedule.missed === 'none') skipThrough(this.upSinceMs - 1);
-    if (isMissed && schedule.missed === 'latest')
-      skipThrough(timetable.span(schedule.nextAtMs, this.upSinceMs - 1).lastAtMs - 1);
+    if (isMissed && schedule.missed === 'latest') {
+      const { count, lastAtMs } = timetable.span(schedule.nextAtMs, this.upSinceMs - 1);
+      this.countSkipped(schedule, count - 1);
+      schedule.nextAtMs = lastAtMs;
+    }
 
     const mayOverlap = isInTurn || schedule.overlap === 'allow';
     const atMs = schedule.nextAtMs;
