@@ -49,23 +49,36 @@ describe("a handler's schedule", () => {
     expect(calls).toEqual(['hourly', 'daily']);
   });
 
-  test('outlives its code with a warning at boot, until it is unscheduled', async () => {
+  test('outlives its code, with a warning at the boot of its own app, until it is unscheduled', async () => {
     const broker = await testBroker();
-    const { url } = broker;
-    const first = await boot(url, { schedule: { everyMs: DAY } });
-    await first.mq.schedule('reports', 'by-hand', { everyMs: DAY });
-    expect((await startApp({ url })).logs).toEqual([]);
-    await first.app.close();
+    const start = (name: string | undefined, queue?: string, options: MqConsumerOptions = {}) =>
+      startApp({ url: broker.url, name }, { controllers: queue ? [consumerOf(queue, options)] : [] });
+    const warnedOf = async ({ mq, logs }: Awaited<ReturnType<typeof start>>) => {
+      // This waits for the disk, so it is answered after the boot's question.
+      await mq.schedule('reports', 'by-hand', { everyMs: DAY });
+      return logs.map(
+        (line) => /The schedule "default" of the queue "(\w+)" came from a decorator/.exec(line)?.[1],
+      );
+    };
+    const schedule = { everyMs: DAY };
+    const first = await Promise.all([
+      start('shop', 'reports', { schedule }),
+      start(undefined, 'mails', { schedule }),
+    ]);
+    expect(await warnedOf(await start('shop'))).toEqual([]);
+    await Promise.all(first.map(({ app }) => app.close()));
+    await broker.restart();
 
-    const warning = expect.stringContaining(
-      'The schedule "default" of the queue "reports" came from a decorator',
-    );
-    const withoutHandler = await startApp({ url });
-    const withoutOption = await boot(url, {});
-    await until(() => withoutHandler.logs.length > 0 && withoutOption.logs.length > 0);
-    expect([withoutHandler.logs, withoutOption.logs]).toEqual([[warning], [warning]]);
-    expect(await withoutOption.mq.unschedule('reports', 'default')).toBe(true);
-    expect((await boot(url, {})).logs).toEqual([]);
+    expect(await warnedOf(await start('billing'))).toEqual([]);
+    expect(await warnedOf(await start(undefined, 'other'))).toEqual([]);
+    expect(await warnedOf(await start('shop'))).toEqual(['reports']);
+    expect(await warnedOf(await start('billing', 'reports'))).toEqual([]);
+    expect(await warnedOf(await start('shop', 'reports'))).toEqual(['reports']);
+    expect(await warnedOf(await start(undefined, 'mails'))).toEqual(['mails']);
+    await broker.service.unschedule('reports', 'default');
+    expect(await warnedOf(await start('shop', 'reports'))).toEqual([]);
+    await broker.service.deleteQueue('mails');
+    expect(await warnedOf(await start(undefined, 'mails'))).not.toContain('mails');
   });
 
   test('is not put back by an old replica that reconnects, but returns with its deleted queue', async () => {

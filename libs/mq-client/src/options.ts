@@ -27,7 +27,7 @@ export interface MqModuleOptions {
   classSerializer?: boolean;
   /** For an `amqps://` URL: `ca`, `cert`, `key` and the rest of `tls.connect`. */
   tls?: ConnectionOptions;
-  /** What the broker shows as the name of this app's connections. @default 'nestmq-client' */
+  /** The name of this app's connections in the broker, by which it also knows its own schedules. @default 'nestmq-client' */
   name?: string;
   /** `false` lets the app boot while the broker is down. Consumers start once it is back. @default true */
   waitForBroker?: boolean;

@@ -6,6 +6,8 @@ import type { MqModuleOptions } from './options.js';
 import { planStreams, type StreamPlan } from './streams/stream-plan.js';
 import { quote } from './text.js';
 
+export const DEFAULT_NAME = 'nestmq-client';
+
 type Optional = 'connection' | 'classSerializer' | 'patternQueue' | 'tls' | 'maxMessageBytes';
 
 export type Settings = Required<Omit<MqModuleOptions, Optional | 'url' | 'streams'>> &
@@ -36,7 +38,7 @@ export function resolveSettings(options: MqModuleOptions, connection?: string): 
     serializer: options.serializer ?? jsonSerializer,
     classSerializer: options.classSerializer,
     tls: options.tls,
-    name: options.name ?? 'nestmq-client',
+    name: options.name ?? DEFAULT_NAME,
     waitForBroker: options.waitForBroker ?? true,
     connectTimeoutMs: duration('connectTimeoutMs', 60_000),
     publishTimeoutMs: duration('publishTimeoutMs', 10_000),

@@ -16,6 +16,7 @@ import type { MessageStore } from './ports/message-store.js';
 import type { SharedStores } from './ports/shared-store.js';
 import type { TopologyStore } from './ports/topology-store.js';
 import { DeadLetterPace } from './queues/features/dead-letters/dead-letter-pace.js';
+import { DecoratedSchedules, FIND_DECORATED } from './queues/features/schedules/decorated-schedules.js';
 import { quote } from './quote.js';
 import type { Connection } from './sessions/connection.js';
 import type { ConnectionPeer } from './sessions/connection-peer.js';
@@ -64,6 +65,7 @@ export class Broker {
       log,
       store: node.messageStore,
       deadLetterPace: new DeadLetterPace(clock),
+      decoratedSchedules: new DecoratedSchedules(),
       longCommits: new LongCommits(clock),
       numbers: new MessageNumbers(node.topologyStore, clock, log),
       hooks,
@@ -74,6 +76,7 @@ export class Broker {
       coordinator: node.coordinator,
     };
     this.context = context;
+    hooks.answerers.set(FIND_DECORATED, (search, give) => context.decoratedSchedules.find(search, give));
     this.access = ports.access;
     this.topology = new Topology(context, node.topologyStore, (...queue) =>
       node.openQueue(context, ...queue),

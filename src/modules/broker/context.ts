@@ -5,6 +5,7 @@ import type { Hooks } from './hooks.js';
 import type { BrokerLimits } from './limits.js';
 import type { MessageNumbers } from './message-numbers.js';
 import type { DeadLetterPace } from './queues/features/dead-letters/dead-letter-pace.js';
+import type { DecoratedSchedules } from './queues/features/schedules/decorated-schedules.js';
 import type { LongCommits } from './sessions/long-commits.js';
 import type { Clock } from '../../common/clock.js';
 import type { Coordinator } from './ports/coordinator.js';
@@ -19,6 +20,7 @@ export interface BrokerContext {
   readonly store: MessageStore;
   readonly numbers: MessageNumbers;
   readonly deadLetterPace: DeadLetterPace;
+  readonly decoratedSchedules: DecoratedSchedules;
   readonly longCommits: LongCommits;
   readonly limits: BrokerLimits;
   readonly hooks: Hooks;

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { expect, it } from '@jest/globals';
-import { startApp } from '../../client/app.js';
+import { consumerOf, startApp } from '../../client/app.js';
 import { eventually, until } from '../../support/until.js';
 import { HERE, startNode } from './in-process-nodes.js';
 import { useServer } from './local-cluster.js';
@@ -55,4 +55,16 @@ it('jobs are watched, cancelled and joined from other nodes, and outlive the nod
   await a.runtime.close();
   expect([await results, merges]).toEqual([[(9999 * 10_000) / 2, 9999], 1]);
   expect(await long.status()).toMatchObject({ state: 'cancelled' });
+});
+
+it("a boot is warned of its app's schedule that no decorator names, on another node", async () => {
+  const { url } = await server.newDatabase();
+  const [a, b] = [await startNode('a', url), await startNode('b', url)];
+  const controllers = [consumerOf('reports', { schedule: { cron: '0 2 * * *' } })];
+  await (await startApp({ url: a.runtime.url, name: 'shop' }, { controllers })).app.close();
+  for (const { runtime } of [a, b]) {
+    const { logs } = await startApp({ url: runtime.url, name: 'shop' });
+    await until(() => logs.length > 0);
+    expect(logs).toEqual([expect.stringContaining('The schedule "default" of the queue "reports"')]);
+  }
 });

@@ -117,13 +117,13 @@ export class Consumers {
     return (this.stopping ??= this.stopAll());
   }
 
-  /** A boot waits only briefly for the warnings, and they come later if the broker is down. */
-  private async checkSchedules(): Promise<void> {
+  /** A boot does not wait for the warnings. */
+  private checkSchedules(): void {
     const { consuming } = this.runtime;
     const handled = new Map(this.planned.map(({ queue, schedules }) => [queue, schedules]));
-    const check = (): Promise<void> => warnOfOrphanedSchedules(this.runtime, handled);
-    if (consuming.connection?.open) await within(BRIEF_WAIT_MS, check());
-    else consuming.once('connect', () => void check());
+    const check = (): void => void warnOfOrphanedSchedules(this.runtime, handled);
+    if (consuming.connection?.open) check();
+    else consuming.once('connect', check);
   }
 
   private create(queue: string, recipients: readonly Recipient[]): QueueConsumer {

@@ -4,7 +4,7 @@ import { isPending, type MaybePromise } from '../maybe-promise.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import { messageOf, quote } from '../text.js';
 import { within } from '../within.js';
-import { hasCode, scheduleRequest } from './schedule-calls.js';
+import { appOf, hasCode, scheduleRequest } from './schedule-calls.js';
 
 /** A broker with an alarm takes no new schedule, and needs its consumers to start all the more. */
 const BOOT_WAIT_MS = 3_000;
@@ -69,8 +69,9 @@ export class HandlerSchedules {
   }
 
   private async keepDeclaring(id: string, round: number): Promise<void> {
+    const origin = { byDecorator: true, app: appOf(this.runtime) };
     // An old instance that reconnects during a deploy must not put its own version back.
-    const request = { ...(await this.requests.get(id)), byDecorator: true, ifAbsent: this.declared.has(id) };
+    const request = { ...(await this.requests.get(id)), ...origin, ifAbsent: this.declared.has(id) };
     const call = {
       feature: 'schedule',
       queue: this.queue,

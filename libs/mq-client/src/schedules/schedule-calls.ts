@@ -84,6 +84,11 @@ export async function deleteSchedule(
   return (await operations.call<{ deleted: boolean }>(call)).deleted;
 }
 
+/** What marks a schedule as this app's. The name of a connection may be longer than the broker keeps. */
+export function appOf({ settings }: MqRuntime): string {
+  return settings.name.slice(0, MAX_NAME_BYTES);
+}
+
 export function hasCode(error: unknown, code: string): error is MqOperationError {
   return error instanceof MqOperationError && error.code === code;
 }

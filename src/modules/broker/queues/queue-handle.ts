@@ -134,8 +134,6 @@ export type Settlement = (Ack | Refusal | Abandonment) & {
 
 export interface ScheduleFigures {
   readonly count: number;
-  /** How many of them decorators declared. */
-  readonly decorated: number;
   /** This and the next are totals since the queue opened. */
   readonly ticks: number;
   readonly skippedTicks: number;

@@ -1,14 +1,13 @@
 import { z } from 'zod';
-import { mapInSlices } from '../../../common/slices.js';
 import { newMessage } from '../api/requests.js';
 import type { PublishOptions } from '../api/types.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
 import { KIB } from '../limits.js';
 import type { Message } from '../message/message.js';
+import { type Decorated, FIND_DECORATED } from '../queues/features/schedules/decorated-schedules.js';
 import {
   DECLARATION,
   type Declared,
-  LIST_DECORATED,
   PUT_SCHEDULE,
 } from '../queues/features/schedules/schedule-operations.js';
 import { quote } from '../quote.js';
@@ -88,27 +87,30 @@ export const SET_SCHEDULE: ComposedOperation = {
   },
 };
 
+const SEARCH = z.strictObject({ app: DECLARATION.app.unwrap(), queues: z.array(z.string()).optional() });
+
 /**
- * Finds the schedules that decorators declared, in every queue that the caller may read. It names no queue,
- * because an app no longer knows the queue of a handler that was deleted.
+ * Finds the schedules that an app's decorators declared, in the queues that the caller may read. It need name no
+ * queue, because an app no longer knows that of a handler that was deleted. A node that is silent is left out.
  */
 export const FIND_DECORATED_SCHEDULES: ComposedOperation = {
   name: 'schedule.find-decorated',
-  async run(actor) {
-    const { queues, context } = actor.vhost;
-    const found: Array<{ queue: string; consumers: number }> = [];
-    await context.coordinator.readStatuses([...queues.values()], ({ name }, { schedules, consumers }) => {
-      if (schedules?.decorated) found.push({ queue: name, consumers });
-    });
-    const listed = await mapInSlices(found, async (each) => {
-      try {
-        return { ...each, ids: await callOperation(actor, each.queue, LIST_DECORATED, {}) };
-      } catch (error) {
-        // The caller may not read the queue, or it is gone or moving.
-        if (error instanceof BrokerError) return [];
-        throw error;
-      }
-    });
-    return listed.flat();
+  async run(actor, _queue, input) {
+    const { coordinator, decoratedSchedules } = actor.vhost.context;
+    const search = { ...validate(SEARCH, input), vhost: actor.vhost.name };
+    const found: Decorated[] = [];
+    decoratedSchedules.find(search, (each) => found.push(each));
+    await coordinator.askOthers(FIND_DECORATED, search, (each) => found.push(each));
+    return found.filter(({ queue }) => mayRead(actor, queue));
   },
 };
+
+function mayRead({ grant }: Actor, queue: string): boolean {
+  try {
+    grant.require('read', 'queue', queue);
+    return true;
+  } catch (error) {
+    if (error instanceof BrokerError) return false;
+    throw error;
+  }
+}

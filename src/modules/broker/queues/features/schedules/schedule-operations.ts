@@ -5,6 +5,7 @@ import { operation } from '../../queue-operation.js';
 /** A tick's message id begins with it, and may have 255 bytes. */
 const MAX_ID_BYTES = 200;
 const MIN_INTERVAL_MS = 10;
+const MAX_APP_LENGTH = 255;
 export const MAX_LISTED = 1000;
 
 const ID = z
@@ -26,6 +27,8 @@ export const DECLARATION = {
   overlap: z.enum(['skip', 'allow']).default('skip'),
   /** An app's code names it, so the app can tell when it no longer does. */
   byDecorator: z.boolean().default(false),
+  /** The name of that app. */
+  app: z.string().max(MAX_APP_LENGTH).optional(),
   /** A schedule that has this id stays as it is. */
   ifAbsent: z.boolean().default(false),
 };
@@ -42,6 +45,7 @@ export interface ScheduleDefinition extends Timing {
   readonly missed: 'latest' | 'none' | 'all';
   readonly overlap: 'skip' | 'allow';
   readonly byDecorator: boolean;
+  readonly app?: string;
 }
 
 export interface ScheduleSummary extends ScheduleDefinition {
@@ -107,11 +111,4 @@ export const LIST_SCHEDULES = operation<SchedulePage>()({
     after: z.int().min(0).default(0),
     limit: z.int().min(1).max(MAX_LISTED).default(100),
   }),
-});
-
-/** The ids of the first schedules that decorators declared. */
-export const LIST_DECORATED = operation<string[]>()({
-  name: 'schedule.list-decorated',
-  permission: 'read',
-  request: z.strictObject({}),
 });

@@ -37,7 +37,10 @@ export interface LiveSchedule extends Schedule {
   recordBytes: number;
 }
 
-type RecordsView = Pick<QueueCore, 'context' | 'storage' | 'pager' | 'nextId' | 'atomically'>;
+type RecordsView = Pick<
+  QueueCore,
+  'context' | 'definition' | 'consumers' | 'storage' | 'pager' | 'nextId' | 'atomically'
+>;
 
 /**
  * A queue's schedules, in the store and in memory. Each has a small record, which every tick replaces, and a
@@ -47,7 +50,6 @@ export class ScheduleRecords {
   readonly byId = new Map<string, LiveSchedule>();
   readonly byTemplateId = new Map<number, LiveSchedule>();
   readonly byTickId = new Map<number, LiveSchedule>();
-  readonly decorated = new Set<string>();
   /** The id of the record of the last purge. A tick that an older record calls unfinished went with that purge. */
   private purgeId = 0;
   private memoryBytes = 0;
@@ -93,7 +95,7 @@ export class ScheduleRecords {
     const { id, template, recordId, recordBytes } = schedule;
     this.byId.delete(id);
     this.byTemplateId.delete(template.id);
-    this.decorated.delete(id);
+    this.queue.context.decoratedSchedules.remove(this.queue, schedule);
     this.follow(schedule, null);
     this.charge(-memoryBytesOf(schedule));
     this.queue.atomically(() => {
@@ -137,6 +139,7 @@ export class ScheduleRecords {
   }
 
   close(): void {
+    this.queue.context.decoratedSchedules.forget(this.queue);
     this.charge(-this.memoryBytes);
   }
 
@@ -205,7 +208,7 @@ export class ScheduleRecords {
     this.byId.set(schedule.id, schedule);
     this.byTemplateId.set(schedule.template.id, schedule);
     if (schedule.tickId !== null) this.byTickId.set(schedule.tickId, schedule);
-    if (schedule.byDecorator) this.decorated.add(schedule.id);
+    if (schedule.byDecorator) this.queue.context.decoratedSchedules.add(this.queue, schedule);
     this.charge(memoryBytesOf(schedule));
     return schedule;
   }
@@ -218,7 +221,7 @@ export class ScheduleRecords {
 
 /** Naming every field gives all schedules one compact shape in memory. */
 function live(schedule: Schedule, recordId: number, recordBytes: number): LiveSchedule {
-  const { id, cron, timeZone, everyMs, missed, overlap, byDecorator } = schedule;
+  const { id, cron, timeZone, everyMs, missed, overlap, byDecorator, app } = schedule;
   const { template, nextAtMs, lastAtMs, skipped, tickId } = schedule;
   return {
     id,
@@ -228,6 +231,7 @@ function live(schedule: Schedule, recordId: number, recordBytes: number): LiveSc
     missed,
     overlap,
     byDecorator,
+    app,
     template,
     nextAtMs,
     lastAtMs,
@@ -238,6 +242,6 @@ function live(schedule: Schedule, recordId: number, recordBytes: number): LiveSc
   };
 }
 
-function memoryBytesOf({ id, cron = '' }: Schedule): number {
-  return SCHEDULE_BYTES + 2 * id.length + cron.length;
+function memoryBytesOf({ id, cron = '', app = '' }: Schedule): number {
+  return SCHEDULE_BYTES + 2 * (id.length + app.length) + cron.length;
 }

@@ -15,9 +15,7 @@ import {
   type Declared,
   DELETE_SCHEDULE,
   GET_SCHEDULE,
-  LIST_DECORATED,
   LIST_SCHEDULES,
-  MAX_LISTED,
   PUT_SCHEDULE,
   type PutRequest,
   RUN_SCHEDULE,
@@ -51,7 +49,6 @@ export const schedules: ComponentKind<Schedules> = {
       ({ components }, { after, limit }) =>
         components.find(schedules)?.list(after, limit) ?? { schedules: [], nextAfter: null },
     ),
-    serve(LIST_DECORATED, ({ components }) => components.find(schedules)?.listDecorated() ?? []),
   ],
 };
 
@@ -72,12 +69,7 @@ class Schedules implements QueueComponent {
 
   get figures(): ScheduleFigures {
     const { records, ticks } = this;
-    return {
-      count: records.byId.size,
-      decorated: records.decorated.size,
-      ticks: ticks.entered,
-      skippedTicks: ticks.skipped,
-    };
+    return { count: records.byId.size, ticks: ticks.entered, skippedTicks: ticks.skipped };
   }
 
   get overdue(): boolean {
@@ -147,12 +139,6 @@ class Schedules implements QueueComponent {
     };
   }
 
-  listDecorated(): string[] {
-    const ids: string[] = [];
-    for (const id of this.records.decorated) if (ids.push(id) >= MAX_LISTED) break;
-    return ids;
-  }
-
   close(): void {
     this.ticker.close();
     this.records.close();
@@ -187,13 +173,14 @@ class Schedules implements QueueComponent {
 
   private put(request: PutRequest, old: LiveSchedule | undefined): LiveSchedule {
     const { core, records } = this;
-    const { id, cron, everyMs, missed, overlap, byDecorator, properties, body } = request;
+    const { id, cron, everyMs, missed, overlap, byDecorator, app, properties, body } = request;
     const timeZone = cron === undefined ? undefined : (request.timeZone ?? DEFAULT_TIME_ZONE);
-    const definition: ScheduleDefinition = { id, cron, timeZone, everyMs, missed, overlap, byDecorator };
+    const definition: ScheduleDefinition = { id, cron, timeZone, everyMs, missed, overlap, byDecorator, app };
     const digest = hash('sha256', `${properties} ${body}`, 'base64url').slice(0, DIGEST_LENGTH);
     const keepsTiming = old !== undefined && isSameTiming(old, definition);
-    const keepsRules = old?.missed === missed && old.overlap === overlap && old.byDecorator === byDecorator;
-    if (keepsTiming && keepsRules && old.template.digest === digest) return old;
+    const keepsRules = old?.missed === missed && old.overlap === overlap;
+    const keepsOrigin = old?.byDecorator === byDecorator && old.app === app;
+    if (keepsTiming && keepsRules && keepsOrigin && old.template.digest === digest) return old;
 
     const fromMs = calendarMs(core.context);
     let nextAtMs = keepsTiming ? old.nextAtMs : firstTickAtMs(definition, fromMs);
@@ -227,8 +214,8 @@ class Schedules implements QueueComponent {
   }
 
   private describe(schedule: LiveSchedule): ScheduleSummary {
-    const { id, cron, timeZone, everyMs, missed, overlap, byDecorator, nextAtMs, lastAtMs, skipped } =
-      schedule;
+    const { id, cron, timeZone, everyMs, missed, overlap, byDecorator, app } = schedule;
+    const { nextAtMs, lastAtMs, skipped } = schedule;
     const unfinished = this.ticks.isUnfinished(schedule);
     return {
       id,
@@ -238,6 +225,7 @@ class Schedules implements QueueComponent {
       missed,
       overlap,
       byDecorator,
+      app,
       nextAtMs,
       lastAtMs,
       unfinished,
