@@ -4,6 +4,8 @@ import type { Span, Timetable } from './timetable.js';
 
 /** A span of more ticks than this is counted by the calendar. */
 const MAX_STEPS = 32;
+/** A late schedule asks what follows its own tick, and what follows the last one that it skips. */
+const REMEMBERED = 2;
 const CLOCK_FIELDS = ['hour', 'minute', 'second'] as const;
 const ANY_HOUR = /^[*?](\/1)?$/;
 /** Each of these takes 80 KiB, so a timetable does not keep its own. */
@@ -17,8 +19,8 @@ export class CronTimetable implements Timetable {
   private readonly dayFields: string;
   private readonly timeZone: string;
   /** Many schedules share an expression, and ask the same one after the other. */
-  private lastNext = { afterMs: Infinity, atMs: Infinity };
-  private lastSpan: (Span & { firstAtMs: number; untilMs: number }) | undefined = undefined;
+  private recent: ReadonlyArray<{ afterMs: number; atMs: number }> = [];
+  private lastSpan = { firstAtMs: Infinity, count: 0, lastAtMs: Infinity };
 
   /** Throws if croner cannot read the expression. */
   constructor(expression: string, timeZone: string) {
@@ -45,14 +47,18 @@ export class CronTimetable implements Timetable {
 
   /** Gives `Infinity` for a day that never comes, and throws if the time zone is unknown. */
   next(afterMs: number): number {
-    if (afterMs < this.lastNext.afterMs || afterMs >= this.lastNext.atMs)
-      this.lastNext = { afterMs, atMs: this.cron.nextRun(new Date(afterMs))?.getTime() ?? Infinity };
-    return this.lastNext.atMs;
+    const known = this.recent.find((each) => each.afterMs <= afterMs && afterMs < each.atMs);
+    if (known) return known.atMs;
+    const atMs = this.cron.nextRun(new Date(afterMs))?.getTime() ?? Infinity;
+    this.recent = [{ afterMs, atMs }, ...this.recent.slice(0, REMEMBERED - 1)];
+    return atMs;
   }
 
   span(firstAtMs: number, untilMs: number): Span {
-    if (this.lastSpan?.firstAtMs !== firstAtMs || this.lastSpan.untilMs !== untilMs)
-      this.lastSpan = { firstAtMs, untilMs, ...this.measure(firstAtMs, untilMs) };
+    const last = this.lastSpan;
+    const isSame =
+      last.firstAtMs === firstAtMs && last.lastAtMs <= untilMs && untilMs < this.next(last.lastAtMs);
+    if (!isSame) this.lastSpan = { firstAtMs, ...this.measure(firstAtMs, untilMs) };
     return this.lastSpan;
   }
 
