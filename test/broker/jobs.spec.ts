@@ -371,6 +371,17 @@ describe('a job with children', () => {
     await has({ messageCount: 0, delayedCount: 0, unackedCount: 0 }, 'merge');
   });
 
+  test('does not have a child run again whose record ran out before its end was reported', async () => {
+    const { client, child, runtime, clock, has } = await family({ q: 1 });
+    await client.put('q', '', child(0));
+    const { handle } = (await runtime.broker()).topology.vhost('/').queue('q');
+    handle.settle((await handle.get())!.id, { outcome: 'ack' });
+    clock.skip(HOUR);
+    await client.put('q', '', child(0));
+    await take(client, 'merge');
+    await has({ messageCount: 0 });
+  });
+
   test("is not left waiting by a purge or the deletion of a child's queue", async () => {
     const { client, child, advance } = await family({ q: 1, other: 1 });
     await client.put('q', '', child(0));

@@ -97,7 +97,7 @@ export class JobClients {
       await scene.clock.sleep(1000);
     }
     if (users.retentionMs !== undefined) {
-      await scene.clock.sleep(users.retentionMs + 3000);
+      await scene.clock.sleep(2 * users.retentionMs + 3000);
       for (const queue of WORK_QUEUES) assert.equal(storedCount(queue), 0, 'old jobs leave records behind');
     }
     for (const queue of JOB_QUEUES)

@@ -11,6 +11,8 @@ import { type JobRequest, parseToken } from './job-request.js';
 import type { JobStore } from './job-store.js';
 
 const RETRY_MS = 1000;
+/** A caller that has just heard that a child is missing has this long to publish it, before its record can go. */
+const LATE_REPORT_GRACE_MS = 60_000;
 const LINK_BYTES = 512;
 
 /** What a child's queue stores of its parent. */
@@ -34,9 +36,21 @@ interface Consignment {
 export class ChildReports {
   isSending = false;
   private isDue: boolean;
+  /** Every report with a lower number has been sent. */
+  private firstUnsentId: number;
+  private graceEndsAtMs = 0;
 
-  constructor(private readonly store: JobStore) {
+  constructor(
+    private readonly store: JobStore,
+    private readonly retentionMs: () => number,
+  ) {
     this.isDue = store.queue.storage.recoveredSeries.includes(SERIES.childReports);
+    this.firstUnsentId = this.isDue ? 0 : Infinity;
+  }
+
+  /** Until a parent knows of a child's end, only the child's record keeps a second publish from running it again. */
+  needsRecord(stateId: number): boolean {
+    return stateId >= this.firstUnsentId || this.store.queue.context.time.nowMs() < this.graceEndsAtMs;
   }
 
   /** Stores to whom a new job will report. */
@@ -50,6 +64,7 @@ export class ChildReports {
   /** A report is a copy of the child's last state record, since that may be gone before the report is sent. */
   add(state: StoredMessage): void {
     this.store.series(SERIES.childReports).append(state);
+    this.firstUnsentId = Math.min(this.firstUnsentId, state.id);
     this.isDue = true;
     this.resume();
   }
@@ -68,6 +83,7 @@ export class ChildReports {
       this.isDue = true;
       await pause(queue.context.clock, RETRY_MS);
     }
+    this.firstUnsentId = Infinity;
     this.isSending = false;
   }
 
@@ -87,8 +103,16 @@ export class ChildReports {
         else this.remove(consignment.records);
       });
       await Promise.all(sending);
+      this.graceIfLate(page[0]!);
+      if (unreachable.size === 0) this.firstUnsentId = afterId + 1;
     }
     return unreachable.size === 0;
+  }
+
+  private graceIfLate({ enqueuedAtMs }: StoredMessage): void {
+    const [nowMs, retentionMs] = [this.store.queue.context.time.nowMs(), this.retentionMs()];
+    if (nowMs - enqueuedAtMs > retentionMs / 2)
+      this.graceEndsAtMs = nowMs + Math.min(retentionMs, LATE_REPORT_GRACE_MS);
   }
 
   /** Sorts reports by the id of the queue that they go to. */

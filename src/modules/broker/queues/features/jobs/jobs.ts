@@ -56,7 +56,7 @@ export class Jobs implements QueueComponent, MessageWatcher {
     );
     this.waiters = new JobWaiters(core.context.clock);
     this.purges = new PurgedJobs(this.store, (row, state, error) => this.end(row, state, undefined, error));
-    this.reports = new ChildReports(this.store);
+    this.reports = new ChildReports(this.store, () => this.retentionMs);
     this.deadline = new Deadline(core.context.clock, () => this.sweep());
     this.orphanCheck = new Deadline(core.context.clock, () => this.endOrphans());
     this.retentionMs = this.wantedRetentionMs;
@@ -222,7 +222,9 @@ export class Jobs implements QueueComponent, MessageWatcher {
   }
 
   private isSpent(row: number): boolean {
-    return this.index.endedAtMs(row) + this.retentionMs <= this.queue.context.time.nowMs();
+    const { index } = this;
+    if (index.endedAtMs(row) + this.retentionMs > this.queue.context.time.nowMs()) return false;
+    return index.parentTag(row) === 0 || !this.reports.needsRecord(index.stateId(row));
   }
 
   /** Says how many records it removed. */
@@ -235,8 +237,11 @@ export class Jobs implements QueueComponent, MessageWatcher {
   private arm(slackMs: number): void {
     const { index } = this;
     if (index.oldestEnded === NO_ROW) return;
-    const atMs = index.endedAtMs(index.oldestEnded) + this.retentionMs + slackMs;
-    this.deadline.noLaterThan(atMs, this.queue.context.time.nowMs());
+    const nowMs = this.queue.context.time.nowMs();
+    this.deadline.noLaterThan(
+      Math.max(index.endedAtMs(index.oldestEnded) + this.retentionMs, nowMs) + slackMs,
+      nowMs,
+    );
   }
 
   private sweep(): void {
