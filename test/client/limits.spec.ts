@@ -86,7 +86,11 @@ test.each([
 test('keeps apart the starts of messages that came together', () => {
   jest.useFakeTimers();
   onCleanup(() => void jest.useRealTimers());
-  const [pace, startsMs, beganMs] = [new StartPace(100), [] as number[], performance.now()];
+  const [pace, startsMs, beganMs] = [
+    new StartPace({ max: 10, perMs: 1000 }),
+    [] as number[],
+    performance.now(),
+  ];
   const start = () => {
     while (startsMs.length < 4 && pace.admits(start))
       pace.started(startsMs.push(performance.now() - beganMs));
@@ -95,6 +99,20 @@ test('keeps apart the starts of messages that came together', () => {
   jest.advanceTimersByTime(1000);
   jest.useRealTimers();
   expect(startsMs).toEqual([0, 100, 300, 600]);
+});
+
+test('lets no window hold a start too many while it catches up', () => {
+  jest.useFakeTimers();
+  onCleanup(() => void jest.useRealTimers());
+  const pace = new StartPace({ max: 2, perMs: 200 });
+  const admitted = [0, 115, 85, 100, 15].map((waitMs) => {
+    jest.advanceTimersByTime(waitMs);
+    const isAdmitted = pace.admits(() => undefined);
+    if (isAdmitted) pace.started(1);
+    return isAdmitted;
+  });
+  jest.useRealTimers();
+  expect(admitted).toEqual([true, true, true, false, true]);
 });
 
 describe('refuses by name', () => {

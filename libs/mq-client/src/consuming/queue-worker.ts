@@ -103,7 +103,7 @@ export class QueueWorker {
     };
     // After a test has moved the broker's clock, all that fell due is meant to run at once.
     if (plan.rate && !(await describeQueue(channel.amqp, channel.brokerQueue))?.hasMovableClock)
-      this.work.pace ??= new StartPace(plan.rate.perMs / plan.rate.max);
+      this.work.pace ??= new StartPace(plan.rate);
     const receive = (message: ConsumeMessage | null): void =>
       message ? this.receive(channel, message) : onCancel();
     const subscription = new Subscription(channel, { noAck, arguments: extensions || {} }, receive);
