@@ -11,6 +11,10 @@ export class PgStore implements MqOutboxStore<PoolClient> {
 
   constructor(private readonly pool: Pool) {}
 
+  get poolSize(): number {
+    return this.pool.options.max;
+  }
+
   async transaction<Result>(work: (client: PoolClient) => Promise<Result>): Promise<Result> {
     const client = await this.pool.connect();
     // A connection that is lost between two queries emits an error, which would end the process. The next query fails.

@@ -68,8 +68,8 @@ const onPg = {
     await (await servers.postgres).query(schema, undefined, new URL(options.url).pathname.slice(1));
     return options;
   },
-  async connect({ url }) {
-    const pool = new pg.Pool({ connectionString: url }).on('error', () => undefined);
+  async connect({ url, poolSize }) {
+    const pool = new pg.Pool({ connectionString: url, max: poolSize }).on('error', () => undefined);
     const query = async (sql) => (await pool.query(sql)).rows;
     return { store: new PgStore(pool), outside: pool, query, close: () => pool.end() };
   },

@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { Logger } from '@nestjs/common';
 import { TypeOrmStore } from '../../../dist/libs/mq-client/src/typeorm/typeorm-store.js';
+import { TcpProxy } from '../cluster/tcp-proxy.mjs';
+import { until } from './app.mjs';
 import { DATABASES, stopServers } from './databases.mjs';
 import { createScene } from './scene.mjs';
 
@@ -28,13 +30,32 @@ async function freezeInTurn(scene) {
   assert.deepEqual([await scene.payloads(), (await outbox.backlog()).count], [['sent'], 1]);
 }
 
-test(
-  'a relay that freezes in its turn loses it, and changes nothing when it wakes',
-  { concurrency: true },
-  async (t) => {
-    const databases = DATABASES.filter(({ name }) => name.endsWith('0.3'));
-    await Promise.all(
-      databases.map((each) => t.test(each.name, async (t) => freezeInTurn(await createScene(t, each)))),
-    );
-  },
-);
+async function loseAnswer(scene) {
+  const writer = await scene.replica();
+  await writer.stop();
+  const proxy = await TcpProxy.start(() => Number(new URL(scene.options.url).port));
+  const url = Object.assign(new URL(scene.options.url), { port: proxy.port }).href;
+  const on = await scene.connect({ url });
+  let commits = 0;
+  on.dataSource.subscribers.push({ afterTransactionCommit: () => void commits++ });
+  await scene.replica({ on });
+  scene.onCleanup(() => proxy.close());
+  // Once both tables are swept, only the relay is left to ask.
+  await until(() => commits === 2);
+  // The connection that carries the next poll stays open and silent, while all others work.
+  await new Promise((resolve) => proxy.cut(() => (proxy.cut(() => false), resolve(), true)));
+  await writer.commit('events', 'sent');
+  await until(async () => (await scene.payloads()).length > 0, 40_000);
+  assert.deepEqual(await scene.payloads(), ['sent']);
+}
+
+test('a relay that stands still', { concurrency: true }, async (t) => {
+  const run = (name, database, body) => t.test(name, async (t) => body(await createScene(t, database)));
+  const databases = DATABASES.filter(({ name }) => name.endsWith('0.3'));
+  await Promise.all([
+    ...databases.map((each) =>
+      run(`${each.name}: it loses its turn, and changes nothing when it wakes`, each, freezeInTurn),
+    ),
+    run('it goes on without a query that is never answered', databases[0], loseAnswer),
+  ]);
+});

@@ -70,6 +70,20 @@ export function inboxContract(test, database) {
   });
 
   if (database.isServer) {
+    test('more handlers than the pool has connections can each make a query beside their transaction', async (scene) => {
+      const handle = async (n, _, manager) => {
+        await query('SELECT 1');
+        await addEffect(manager, n);
+      };
+      const { mq, effects, query } = await scene.replica({
+        on: await scene.connect({ poolSize: 3 }),
+        controllers: [consumerOf('a', { inbox: true, concurrency: 10 }, handle)],
+      });
+      await Promise.all(range(20).map((n) => mq.publish('a', n)));
+      await scene.broker.idle();
+      assert.equal((await effects()).length, 20);
+    });
+
     for (const firstFails of [false, true]) {
       test(`two replicas that get a message at once have one effect, if the first ${firstFails ? 'fails' : 'commits'}`, async (scene) => {
         let calls = 0;

@@ -172,6 +172,39 @@ inScene('a job that a handler enqueues exists only if the handler commits', asyn
   assert.deepEqual(await scene.payloads(), ['good']);
 });
 
+inScene('a result that does not fit its contract rolls the handler back', async (scene) => {
+  const Quote = defineMessage({ queue: 'a', schema: z.string(), reply: z.number() });
+  const handle = async (name, _, manager) => {
+    await addEffect(manager, name);
+    return name === 'good' ? 7 : 'seven';
+  };
+  const { mq, effects } = await scene.replica({
+    controllers: [consumerOf('a', { message: Quote, inbox: true }, handle)],
+  });
+  await assert.rejects(mq.request(Quote, 'bad request'), { name: 'MqRemoteError' });
+  const job = await mq.enqueue(Quote, 'bad job');
+  await assert.rejects(job.result(), /does not fit the reply/);
+  assert.equal(await mq.request(Quote, 'good'), 7);
+  assert.deepEqual(await effects(), ['good']);
+});
+
+inScene("a failed transaction that has joined a handler's is not committed with it", async (scene) => {
+  const handle = async () => {
+    const joined = outbox.transaction(async (manager) => {
+      await outbox.publish(manager, 'events', 'undone');
+      throw new Error('boom');
+    });
+    await joined.catch(() => undefined);
+  };
+  const controllers = [consumerOf('a', { inbox: true, retry: { delaysMs: [] } }, handle)];
+  const { mq, outbox } = await scene.replica({ controllers });
+  await mq.publish('a', null);
+  await scene.broker.idle();
+  await outbox.flush();
+  assert.deepEqual(await scene.payloads(), []);
+  assert.match((await scene.broker.messages('a.dlq'))[0].headers['x-error'], /cannot commit.*boom/);
+});
+
 inScene("the outbox serves one broker, and a handler's publish to another is refused", async (scene) => {
   const handle = async () => {
     await app.get(getMqClientToken('eu')).publish('events', 'served');

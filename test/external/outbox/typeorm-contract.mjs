@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
-import { mqOutboxEntities, until } from './app.mjs';
+import { setTimeout as pause } from 'node:timers/promises';
+import { z } from 'zod';
+import { defineMessage, mqOutboxEntities, until } from './app.mjs';
 import { range } from './scene.mjs';
 
 /** What is particular to TypeORM, on each of its databases. `test` hands each body a new scene. */
@@ -48,6 +50,48 @@ export function typeOrmContract(test, { type, typeorm }) {
     await outbox.flush();
     assert.deepEqual(await scene.payloads(), ['direct', 'direct', 'kept']);
   });
+
+  test('a publish that is not awaited shares the fate of the transaction or savepoint that it was called in', async (scene) => {
+    const { outbox, transaction } = await scene.replica();
+    const Slow = defineMessage({ queue: 'events', schema: z.string().refine(() => pause(20, true)) });
+    const start = (manager, name) =>
+      void outbox.publish(manager, Slow, name, { orderKey: 'k' }).catch(() => undefined);
+    await transaction(async (manager) => {
+      start(manager, 'before');
+      const inner = manager.transaction(async (nested) => {
+        start(nested, 'undone');
+        throw new Error('boom');
+      });
+      await assert.rejects(inner, /boom/);
+      await outbox.publish(manager, 'events', 'after', { orderKey: 'k' });
+      start(manager, 'last');
+    });
+    await outbox.flush();
+    assert.deepEqual(await scene.payloads(), ['before', 'after', 'last']);
+  });
+
+  if (type === 'postgres') {
+    test('a commit that fails takes with it the publishes that were not awaited', async (scene) => {
+      const { outbox, transaction, query, commit } = await scene.replica();
+      await commit('events', 'first');
+      await query('CREATE TABLE seats (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)');
+      let publishes = Promise.resolve();
+      const failing = transaction(async (manager) => {
+        await manager.query('INSERT INTO seats VALUES (1), (1)');
+        const oneByOne = async () => {
+          for (const n of range(5)) await outbox.publish(manager, 'events', n);
+        };
+        publishes = Promise.allSettled([
+          ...range(3).map((n) => outbox.publish(manager, 'events', n)),
+          oneByOne(),
+        ]);
+      });
+      await assert.rejects(failing, /duplicate key/);
+      await publishes;
+      await outbox.flush();
+      assert.deepEqual(await scene.payloads(), ['first']);
+    });
+  }
 
   test('the relay keeps up with transactions that follow each other without a gap', async (scene) => {
     const { outbox, transaction, mq } = await scene.replica();

@@ -13,6 +13,8 @@ export interface Call {
   readonly schema?: unknown;
   /** Whether the handler runs in a transaction of the inbox. */
   readonly inbox?: boolean;
+  /** Fails the delivery if the handler's result does not fit its contract. The inbox calls it before the commit. */
+  readonly checkResult?: (result: unknown) => Promise<void>;
   /** It is told of the result, or of each value of an observable. */
   emit(value: unknown): void;
 }

@@ -50,6 +50,12 @@ export class ConsumerRecipient implements Recipient {
       batch: this.options.batch,
       schema: terms?.schema,
       inbox: this.options.inbox,
+      checkResult:
+        terms?.reply &&
+        (async (value) => {
+          const failure = await resultFailure(terms, value, this.runtime);
+          if (failure) deliveries[0]!.fail(failure);
+        }),
       emit: (value) => (result = value),
     };
     const outcome = await this.handler.call(call);

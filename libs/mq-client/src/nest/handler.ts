@@ -69,7 +69,7 @@ export class Handler {
     context[STEPS] = {
       proceed: (instance, data) => {
         const proceed = (): Promise<unknown> => this.proceed(call, invocation, instance, data, scope());
-        return invocation.track(call.inbox ? this.once(invocation, proceed) : proceed());
+        return invocation.track(call.inbox ? this.once(call, invocation, proceed) : proceed());
       },
       fail: (error, host) => this.filter(invocation, error, host, scope()),
     };
@@ -80,8 +80,8 @@ export class Handler {
   }
 
   /** Guards, interceptors and filters stay outside the transaction, so an error that they swallow still rolls it back. */
-  private async once(invocation: Invocation, proceed: () => Promise<unknown>): Promise<unknown> {
-    const result = await this.host.inbox!.once(invocation.deliveries[0]!, proceed);
+  private async once(call: Call, invocation: Invocation, proceed: () => Promise<unknown>): Promise<unknown> {
+    const result = await this.host.inbox!.once(invocation.deliveries[0]!, proceed, call.checkResult);
     invocation.isRepeat = result === REPEAT;
     return invocation.isRepeat ? undefined : result;
   }

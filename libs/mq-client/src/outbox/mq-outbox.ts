@@ -59,7 +59,7 @@ export class MqOutbox {
    */
   transaction<Manager extends object, Result>(work: (manager: Manager) => Promise<Result>): Promise<Result> {
     const current = handlerTransactions.getStore();
-    if (current?.isOpen) return work(current.manager as Manager);
+    if (current?.isOpen) return current.join((manager) => work(manager as Manager));
     return this.writer.transaction((manager) => work(manager as Manager));
   }
 

@@ -64,6 +64,8 @@ export interface MqRelayTurn {
 
 /** The tables of the outbox and the inbox. `Transaction` is what the app's code runs its own queries on. */
 export interface MqOutboxStore<Transaction extends object = object> {
+  /** How many connections the app has. The inbox leaves some of them free. */
+  readonly poolSize?: number;
   /** Commits if `work` resolves, and rolls back if it rejects. It resolves only after a real commit. */
   transaction<Result>(work: (transaction: Transaction) => Promise<Result>): Promise<Result>;
   /**
@@ -71,6 +73,11 @@ export interface MqOutboxStore<Transaction extends object = object> {
    * and `attempts` of 0. It throws if no transaction is open.
    */
   add(transaction: Transaction, event: MqNewEvent): Promise<void>;
+  /**
+   * For a store whose transactions may end, or pass a savepoint, without going through `transaction`. It is called with
+   * each publish, runs `write`, which ends in `add`, and makes such steps wait for it. It throws if no transaction is open.
+   */
+  enlist?<Result>(transaction: Transaction, write: () => Promise<Result>): Promise<Result>;
   /** For a store that hears of commits which do not go through `transaction`. Otherwise their events wait for a poll. */
   onCommit?(listener: () => void): void;
   /** Whether `due` would find an event. This is the one query of an idle relay. */

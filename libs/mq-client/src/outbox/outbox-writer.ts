@@ -41,16 +41,21 @@ export class OutboxWriter extends EventEmitter<{ commit: [] }> {
     return result;
   }
 
-  write(transaction: object, runtime: MqRuntime, prepared: MaybePromise<Outgoing>): Promise<Outgoing> {
-    const writing = Promise.allSettled([prepared, this.lastWrites.get(transaction)]).then(async () => {
-      if (Object(transaction) !== transaction)
-        throw invalid('the manager', 'that of a transaction', transaction);
+  async write(transaction: object, runtime: MqRuntime, prepared: MaybePromise<Outgoing>): Promise<Outgoing> {
+    const ready = Promise.allSettled([prepared, this.lastWrites.get(transaction)]);
+    if (Object(transaction) !== transaction)
+      throw invalid('the manager', 'that of a transaction', transaction);
+    const write = async (): Promise<Outgoing> => {
+      await ready;
       const message = await prepared;
       await runtime.tracing.send(message, () => this.add(transaction, runtime, message));
       return message;
-    });
-    const ended = writing.catch(() => undefined);
-    if (Object(transaction) === transaction) this.lastWrites.set(transaction, ended);
+    };
+    const writing = this.settings.store.enlist?.(transaction, write) ?? write();
+    this.lastWrites.set(
+      transaction,
+      writing.catch(() => undefined),
+    );
     return writing;
   }
 

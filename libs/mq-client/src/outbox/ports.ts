@@ -12,8 +12,12 @@ export const BACKLOG = Symbol('outbox backlog');
 export const REPEAT = Symbol('repeat');
 
 export interface InboxPort {
-  /** Runs `handle` in one transaction with the record of the message's id. */
-  once(delivery: Delivery, handle: () => Promise<unknown>): Promise<unknown>;
+  /** Runs `handle` in one transaction with the record of the message's id. `check` may still fail the delivery. */
+  once(
+    delivery: Delivery,
+    handle: () => Promise<unknown>,
+    check?: (result: unknown) => Promise<void>,
+  ): Promise<unknown>;
 }
 
 export interface MqOutboxBacklog {
@@ -33,6 +37,8 @@ export interface BacklogPort {
 export interface HandlerTransaction {
   readonly manager: object;
   readonly isOpen: boolean;
+  /** Runs `work` as a part of it. If that fails, so does the whole, even if the handler catches the error. */
+  join<Result>(work: (manager: object) => Promise<Result>): Promise<Result>;
   /** Writes the message to the outbox. One that comes after the commit is left to `sendNow`. */
   publish(runtime: MqRuntime, prepared: MaybePromise<Outgoing>, sendNow: () => Promise<void>): Promise<void>;
 }

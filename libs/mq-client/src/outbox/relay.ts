@@ -6,6 +6,7 @@ import {
   Logger,
   type OnApplicationBootstrap,
 } from '@nestjs/common';
+import { MAX_TIMER_MS } from '../checks.js';
 import { MqRuntime } from '../mq-runtime.js';
 import { MqTransport } from '../mq-transport.js';
 import { Publisher } from '../publishing/publisher.js';
@@ -35,6 +36,7 @@ export class Relay implements OnApplicationBootstrap, BeforeApplicationShutdown 
   private isStopped = false;
   private isWoken = false;
   private endSleep: (() => void) | undefined;
+  private patienceMs = TURN_LIMIT_MS;
   private warned = { cause: '', atMs: 0 };
 
   constructor(
@@ -103,14 +105,15 @@ export class Relay implements OnApplicationBootstrap, BeforeApplicationShutdown 
 
   private async run(): Promise<void> {
     const { publishing } = this.runtime;
+    const { store } = this.settings;
     for (let busyTries = 0; !this.isStopped && !publishing.closed;) {
       this.isWoken = false;
       publishing.start();
       try {
-        if (publishing.problem || !(await this.settings.store.hasDue(Date.now()))) {
+        if (publishing.problem || !(await this.answerTo(store.hasDue(Date.now())))) {
           busyTries = 0;
           await this.sleep(POLL_MS);
-        } else if (await this.settings.store.takeTurn((turn) => this.pass(turn))) {
+        } else if (await this.answerTo(store.takeTurn((turn) => this.pass(turn)))) {
           busyTries = 0;
         } else {
           // The other relay goes on until nothing is due, so these tries matter only if it stops.
@@ -126,6 +129,18 @@ export class Relay implements OnApplicationBootstrap, BeforeApplicationShutdown 
         }
       }
     }
+  }
+
+  /**
+   * A query on a connection that has died in silence may never end, so the relay goes on without it. One that is only
+   * slow does no harm, since it keeps its turn. The wait doubles, so that slow ones do not fill the pool.
+   */
+  private async answerTo(asking: Promise<boolean>): Promise<boolean> {
+    const { patienceMs } = this;
+    const isAnswered = await within(patienceMs, asking);
+    this.patienceMs = isAnswered ? TURN_LIMIT_MS : Math.min(2 * patienceMs, MAX_TIMER_MS);
+    if (!isAnswered) throw new Error(`no answer within ${patienceMs} ms`);
+    return asking;
   }
 
   private async sleep(durationMs: number): Promise<void> {

@@ -17,10 +17,13 @@ export interface EntityManager {
   readonly queryRunner?: QueryRunner;
 }
 
-type TransactionHook = (event: { queryRunner: QueryRunner }) => Promise<unknown> | void;
+type TransactionHook<Details = unknown> = (
+  event: Details & { queryRunner: QueryRunner },
+) => Promise<unknown> | void;
 
-/** TypeORM waits for the promise that a hook returns. Each hook also runs for a savepoint. */
+/** TypeORM waits for the promise that a hook returns. A transaction's hooks also run for a savepoint. */
 export interface Subscriber {
+  beforeQuery?: TransactionHook<{ query: string }>;
   beforeTransactionStart?: TransactionHook;
   beforeTransactionCommit?: TransactionHook;
   afterTransactionCommit?: TransactionHook;
@@ -30,7 +33,14 @@ export interface Subscriber {
 
 export interface DataSource {
   readonly isInitialized: boolean;
-  readonly options: { readonly type: string; readonly schema?: string; readonly entityPrefix?: string };
+  readonly options: {
+    readonly type: string;
+    readonly schema?: string;
+    readonly entityPrefix?: string;
+    readonly poolSize?: number;
+    /** The driver's own options, which win over `poolSize`. */
+    readonly extra?: { readonly max?: unknown; readonly connectionLimit?: unknown };
+  };
   readonly driver: { escape(name: string): string };
   readonly namingStrategy: {
     prefixTableName(prefix: string, table: string): string;

@@ -13,62 +13,56 @@ import { type Dialect, placeholders, type Query } from './dialect.js';
 import { MariaDbDialect } from './mariadb-dialect.js';
 import { PostgresDialect } from './postgres-dialect.js';
 import { familyOf, type TableNames, tableNamesOf } from './schema.js';
-import type { DataSource, EntityManager, QueryRunner, Row } from './shapes.js';
+import type { DataSource, EntityManager, Row } from './shapes.js';
 import { SqliteDialect } from './sqlite-dialect.js';
+import { TransactionWatch } from './transaction-watch.js';
 
 const DIALECTS = { postgres: PostgresDialect, mariadb: MariaDbDialect, sqlite: SqliteDialect };
+/** That of both `pg` and `mysql2`. */
+const DEFAULT_POOL_SIZE = 10;
 const ENTRY_COLUMNS = 'id, order_key, due_at, attempts, size';
 
 /** The outbox and the inbox, on the app's own data source. */
 export class TypeOrmStore implements MqOutboxStore<EntityManager> {
+  readonly poolSize: number | undefined;
   private readonly tables: TableNames;
   private readonly dialect: Dialect;
-  /** By the runner of each transaction that has events, the end of their inserts. */
-  private readonly inserts = new WeakMap<QueryRunner, Promise<unknown>>();
-  /** TypeORM calls these transactions active until their rollback is answered. */
-  private readonly rollingBack = new WeakSet<QueryRunner>();
-  private commitListener: (() => void) | undefined;
+  private readonly watch: TransactionWatch;
 
   constructor(private readonly dataSource: DataSource) {
     if (!dataSource.isInitialized) throw new Error("MqOutboxModule's data source is not initialised");
     this.tables = tableNamesOf(dataSource);
-    this.dialect = new DIALECTS[familyOf(dataSource.options.type)](dataSource, this.tables);
-    // A transaction may end while a publish is under way, as when `Promise.all` rejects. An insert that followed the
-    // rollback would commit by itself.
-    dataSource.subscribers.push({
-      beforeTransactionStart: ({ queryRunner }) => void this.rollingBack.delete(queryRunner),
-      beforeTransactionCommit: ({ queryRunner }) => this.inserts.get(queryRunner),
-      beforeTransactionRollback: ({ queryRunner }) => {
-        this.rollingBack.add(queryRunner);
-        return this.inserts.get(queryRunner);
-      },
-      afterTransactionRollback: ({ queryRunner }) => void this.rollingBack.delete(queryRunner),
-      afterTransactionCommit: ({ queryRunner }) => {
-        if (this.inserts.has(queryRunner)) this.commitListener?.();
-      },
-    });
+    const family = familyOf(dataSource.options.type);
+    this.dialect = new DIALECTS[family](dataSource, this.tables);
+    this.watch = new TransactionWatch(dataSource);
+    const { extra, poolSize = DEFAULT_POOL_SIZE } = dataSource.options;
+    if (family !== 'sqlite')
+      this.poolSize = Number(extra?.max ?? extra?.connectionLimit ?? poolSize) || undefined;
   }
 
   transaction<Result>(work: (manager: EntityManager) => Promise<Result>): Promise<Result> {
     return this.dialect.transaction(work);
   }
 
-  async add({ queryRunner: runner }: EntityManager, event: MqNewEvent): Promise<void> {
-    if (!runner?.isTransactionActive || this.rollingBack.has(runner)) {
-      throw new Error(
-        'MqOutbox.publish needs the manager of an open transaction, such as dataSource.transaction hands to its callback',
-      );
-    }
+  enlist<Result>({ queryRunner }: EntityManager, write: () => Promise<Result>): Promise<Result> {
+    const runner = this.watch.checkOpen(queryRunner);
     if (runner.connection !== this.dataSource)
       throw new Error("MqOutbox.publish was given a manager of another data source than MqOutboxModule's");
-    const inserting = this.insert(this.dialect.queryOn(runner), event);
-    const ended = Promise.allSettled([inserting, this.inserts.get(runner)]).then(() => undefined);
-    this.inserts.set(runner, ended);
-    await inserting;
+    const writing = write();
+    this.watch.waitFor(runner, writing);
+    return writing;
+  }
+
+  async add(manager: EntityManager, { orderKey, envelope, body, createdAtMs }: MqNewEvent): Promise<void> {
+    const query = this.dialect.queryOn(this.watch.checkOpen(manager.queryRunner));
+    if (orderKey !== null) await this.dialect.lockKey(query, orderKey);
+    const sql = `INSERT INTO ${this.tables.outbox} (order_key, due_at, attempts, created_at, size, envelope, body)
+      VALUES (?, ${NEW}, 0, ?, ?, ?, ?)`;
+    await query(sql, orderKey, createdAtMs, body.length, envelope, body);
   }
 
   onCommit(listener: () => void): void {
-    this.commitListener = listener;
+    this.watch.onCommit = listener;
   }
 
   async hasDue(nowMs: number): Promise<boolean> {
@@ -117,13 +111,6 @@ export class TypeOrmStore implements MqOutboxStore<EntityManager> {
     const records = await this.dialect.sweep(this.tables.inbox, ['queue', 'message_id'], nowMs, limit);
     const locks = await this.dialect.sweep(this.tables.locks, ['name'], nowMs, limit);
     return Math.max(records, locks) === limit;
-  }
-
-  private async insert(query: Query, { orderKey, envelope, body, createdAtMs }: MqNewEvent): Promise<void> {
-    if (orderKey !== null) await this.dialect.lockKey(query, orderKey);
-    const sql = `INSERT INTO ${this.tables.outbox} (order_key, due_at, attempts, created_at, size, envelope, body)
-      VALUES (?, ${NEW}, 0, ?, ?, ?, ?)`;
-    await query(sql, orderKey, createdAtMs, body.length, envelope, body);
   }
 
   private async due(query: Query, nowMs: number, limit: number): Promise<MqEventEntry[]> {
