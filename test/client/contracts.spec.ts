@@ -15,6 +15,7 @@ import {
   type MqContract,
   type MqModuleOptions,
   MqPublish,
+  MqReject,
 } from '../../libs/mq-client/src/index.js';
 import { until } from '../support/until.js';
 import { consumerOf, createApp, failureOf, gate, startApp, testBroker } from './app.js';
@@ -257,10 +258,16 @@ describe('a handler of a contract', () => {
     expect(handled).toEqual([[{ id: 'a' }, { id: 'c' }]]);
   });
 
-  test('is retried if the schema itself fails', async () => {
+  type LookUp = () => Promise<boolean>;
+
+  test.each([
+    ['valibot', (lookUp: LookUp) => v.pipeAsync(v.number(), v.checkAsync(lookUp))],
+    ['zod', (lookUp: LookUp) => z.number().refine(lookUp)],
+  ])('is retried if a schema of %s itself fails', async (_name, schemaOf) => {
     let isDown = true;
-    const lookUp = async () => (isDown ? Promise.reject(new Error('the database is down')) : true);
-    const contract = defineMessage({ ...placed, schema: v.pipeAsync(v.number(), v.checkAsync(lookUp)) });
+    let lookUps = 0;
+    const lookUp = async () => (lookUps++, isDown ? Promise.reject(new Error('the database is down')) : true);
+    const contract: MqContract = defineMessage({ ...placed, schema: schemaOf(lookUp) });
     const { mq, broker, handled, deadLetters } = await serve(contract);
     await expect(mq.publish(contract, 1)).rejects.toThrow(
       'Cannot publish "order.placed": the database is down',
@@ -271,6 +278,8 @@ describe('a handler of a contract', () => {
     await broker.advance(1_000);
     expect(await deadLetters()).toEqual([]);
     expect(handled).toEqual([2]);
+    // One more would be a promise whose rejection nobody handles.
+    expect(lookUps).toBe(3);
   });
 
   test('may be subscribed at run time, and to dead letters without a binding', async () => {
@@ -375,6 +384,22 @@ describe('versions', () => {
       expect.stringContaining('version 1 of "order.placed", from which no upgrade leads to version 3'),
       ...Array(3).fill(expect.stringContaining(`${VERSION} must be a whole number`)),
     ]);
+  });
+
+  test('an upgrade that throws is named and retried, unless it rejects the message', async () => {
+    const check = (second: { cents: number }) => {
+      if (second.cents < 0) throw new MqReject('a refund');
+      return upgrade[2](second);
+    };
+    const contract = defineMessage({ ...third, upgrade: { ...upgrade, 2: check } });
+    const { mq, broker, deadLetters } = await serve(contract, undefined, {
+      options: { retry: { delaysMs: [60_000] } },
+    });
+    await mq.publish(placed, null);
+    await mq.publish(First, { euros: -1 });
+    expect(await deadLetters()).toEqual(['a refund']);
+    await broker.advance(60_000);
+    expect((await deadLetters())[1]).toMatch(/^the upgrade of "order.placed" from version 1 failed: Cannot /);
   });
 
   test('a newer message waits for a newer instance, at no attempt and ahead of its key', async () => {

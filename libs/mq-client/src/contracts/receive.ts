@@ -2,8 +2,9 @@ import { RpcException } from '@nestjs/microservices';
 import { invalid } from '../checks.js';
 import type { Delivery } from '../consuming/delivery.js';
 import { type Failure, unacceptable, unmatched } from '../consuming/failure.js';
+import { MqDefer, MqReject, MqRetry } from '../errors.js';
 import { andThen, isPending, type MaybePromise } from '../maybe-promise.js';
-import { quote } from '../text.js';
+import { messageOf, quote } from '../text.js';
 import { type Terms, VERSION_HEADER } from './contract.js';
 import { Mismatch, parse } from './schema.js';
 
@@ -36,11 +37,30 @@ export async function admit(terms: Terms, deliveries: readonly Delivery[]): Prom
 
 /** Brings a payload forward from a version that `versionFailure` accepts, and gives the schema's output. */
 export function readPayload(terms: Terms, payload: unknown, headers: Headers): MaybePromise<unknown> {
-  const { name, schema, version, upgrade } = terms;
+  const { name, schema, version } = terms;
   const given = versionOf(headers);
-  for (let from = given; from < version; from++) payload = andThen(payload, upgrade[from]!);
   const subject = given === version ? 'the payload' : `the payload, upgraded from version ${given},`;
-  return andThen(payload, (current) => parse(schema, current, `${subject} does not fit ${quote(name)}`));
+  const upgraded = given === version ? payload : upgradeFrom(given, terms, payload);
+  return andThen(upgraded, (current) => parse(schema, current, `${subject} does not fit ${quote(name)}`));
+}
+
+/** Nothing has checked an old payload, so a bad one shows as an upgrade's `TypeError`, which alone names no place. */
+async function upgradeFrom(
+  given: number,
+  { name, version, upgrade }: Terms,
+  payload: unknown,
+): Promise<unknown> {
+  for (let from = given; from < version; from++) {
+    try {
+      payload = await upgrade[from]!(payload);
+    } catch (cause) {
+      if ([MqReject, MqRetry, MqDefer].some((verdict) => cause instanceof verdict)) throw cause;
+      throw new Error(`the upgrade of ${quote(name)} from version ${from} failed: ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+  }
+  return payload;
 }
 
 /** A schema or an upgrade that throws, as one may that asks a database, fails the attempt as a handler would. */

@@ -4,7 +4,7 @@ import { andThen, type MaybePromise } from '../maybe-promise.js';
 import type { MqSerializer } from '../options.js';
 import { quote } from '../text.js';
 import { validateClass } from './class-schema.js';
-import type { StandardIssue, StandardSchema } from './standard-schema.js';
+import type { StandardIssue, StandardResult, StandardSchema } from './standard-schema.js';
 
 /** A long list may be wrong in every item, and the reason has to fit in a header and a log line. */
 const MAX_ISSUES = 10;
@@ -23,6 +23,10 @@ export type OutputOf<Given> = Given extends StandardSchema
   : InstanceOf<Given>;
 
 type InstanceOf<Given> = Given extends Type<infer Instance> ? Instance : unknown;
+
+interface ZodSchema extends StandardSchema {
+  safeParseAsync(value: unknown): Promise<{ data?: unknown; error?: { issues: StandardIssue[] } }>;
+}
 
 export interface Issue {
   /** Such as `items[0].quantity`. It is empty for the value as a whole. */
@@ -53,8 +57,7 @@ export function checkSchema(name: string, schema: unknown): void {
 
 /** Gives the schema's output, or throws a `Mismatch` whose text starts with `complaint`. */
 export function parse(schema: Schema, value: unknown, complaint: string): MaybePromise<unknown> {
-  const result = isStandard(schema) ? schema['~standard'].validate(value) : validateClass(schema, value);
-  return andThen(result, (outcome) => {
+  return andThen(validate(schema, value), (outcome) => {
     if (!outcome.issues) return outcome.value;
     throw mismatchOf(outcome.issues, complaint);
   });
@@ -71,6 +74,18 @@ export function parseAsReceived(
   complaint: string,
 ): MaybePromise<unknown> {
   return parse(schema, serializer.deserialize(body, contentType), complaint);
+}
+
+function validate(schema: Schema, value: unknown): MaybePromise<StandardResult> {
+  if (!isStandard(schema)) return validateClass(schema, value);
+  if (!isZod(schema)) return schema['~standard'].validate(value);
+  // zod's standard method starts an asynchronous check twice and drops the first promise, whose rejection would
+  // end the process. Nothing tells beforehand whether a schema has such a check.
+  return schema.safeParseAsync(value).then(({ data, error }) => error ?? { value: data });
+}
+
+function isZod(schema: StandardSchema): schema is ZodSchema {
+  return schema['~standard'].vendor === 'zod' && 'safeParseAsync' in schema;
 }
 
 function mismatchOf(found: readonly StandardIssue[], complaint: string): Mismatch {
