@@ -7,6 +7,7 @@ import {
   defineMessage,
   MqClient,
   MqConsumer,
+  type MqConsumerOptions,
   MqContext,
   type MqJob,
   type MqPayload,
@@ -122,6 +123,8 @@ export async function scheduling() {
   // @ts-expect-error The payload is wrong.
   await mq.schedule(Counted, 'a', { everyMs: 1_000 }, { count: 1 });
   MqConsumer('counts', { message: Counted, schedule: { everyMs: 1_000, payload: { count: '1' } } });
+  const Chosen = defineMessage({ queue: 'q', schema: z.object({ kind: z.enum(['daily', 'weekly']) }) });
+  MqConsumer('q', { message: Chosen, schedule: { everyMs: 1_000, payload: { kind: 'daily' } } });
   // @ts-expect-error So is that of a handler's own schedule.
   MqConsumer('counts', { message: Counted, schedule: { everyMs: 1_000, payload: { count: 1 } } });
 }
@@ -136,6 +139,7 @@ export async function reading() {
   for await (const { payload } of mq.read('history', { message: Placed })) same<typeof payload, Order>(true);
 }
 
+declare const shared: MqConsumerOptions;
 const Guarded = () => applyDecorators(MqConsumer('q', { message: Placed }), UseGuards());
 
 export class Handlers {
@@ -148,6 +152,16 @@ export class Handlers {
   @MqConsumer('q', { message: Placed }) managerFirst(_manager: EntityManager, @Payload() _order: Order) {}
   @MqConsumer('q', { message: Placed, batch: { size: 2 } }) batch(@Payload() _orders: Order[]) {}
   @Guarded() composed(@Payload() _order: Order) {}
+  @MqConsumer('q', { ...shared, message: Placed }) spread(@Payload() _order: Order) {}
+  // @ts-expect-error Shared options do not hide a mistake.
+  @MqConsumer('q', { ...shared, message: Placed }) spreadWrongly(@Payload() _note: Note) {}
+
+  @MqConsumer('q', {
+    message: Placed,
+    // @ts-expect-error The misspelled option is blamed, and neither the contract nor the method.
+    concurency: 2,
+  })
+  misspelled(@Payload() _order: Order) {}
 
   @MqConsumer('q', { message: Placed })
   @MqConsumer('q', { message: Noted })

@@ -16,6 +16,7 @@ interface Events {
 
 declare const mq: MqClient;
 declare const options: MqConsumerOptions;
+const configured = JSON.parse('{}');
 
 export const byName = <Queue extends keyof Events>(queue: Queue, event: Events[Queue]) =>
   mq.publish(queue, event);
@@ -54,6 +55,8 @@ export class Fake implements Pick<MqClient, 'publish' | 'request'> {
 
 export const Worker = (...args: Parameters<typeof MqConsumer>): MethodDecorator =>
   applyDecorators(MqConsumer(...args));
+export const Consumes = (...args: Parameters<typeof MqConsumer>) => MqConsumer(...args);
+export const asValue: (queue: string, given?: MqConsumerOptions) => MethodDecorator = MqConsumer;
 export const Emits = (...args: Parameters<typeof MqPublish>) => MqPublish(...args);
 
 export class Handlers {
@@ -61,4 +64,10 @@ export class Handlers {
   @MqPublish<Events['emails']>({ exchange: 'shop', routingKey: (email) => email.to })
   @MqPublish({ queue: 'counts', orderKey: (email) => email.to })
   async send(_anything: number) {}
+
+  @MqConsumer('counts', configured)
+  @MqConsumer('counts', { ...configured, concurrency: 2 })
+  @Consumes('counts')
+  @MqPublish(configured)
+  async count(_count: number) {}
 }

@@ -24,7 +24,7 @@ export type HandlerDecorator<Payload, Reply> = <Method extends (...args: never[]
   descriptor?: TypedPropertyDescriptor<Method> &
     ([Payload] extends [PayloadParameter<Parameters<Method>>]
       ? unknown
-      : { 'the payload parameter has to accept': Payload }),
+      : { 'the first parameter that is no context has to accept the whole payload': Payload }),
 ) => void;
 
 /** The contract of a subscribed function, whose payload is an array if it takes batches. */

@@ -9,25 +9,33 @@ export interface ConsumerMark {
   readonly options: HandlerOptions;
 }
 
-interface ByContract<Input, Payload, Reply> {
-  message: MqContract<Input, Payload, Reply>;
-  schedule?: { payload?: NoInfer<Input> };
-}
+type Options<Input, Payload, Reply, Tick> = MqConsumerOptions & {
+  message?: MqContract<Input, Payload, Reply>;
+  // Shared options of the type `MqConsumerOptions` may have any payload, which is then checked at boot.
+  schedule?: { payload?: Tick & NoInfer<unknown extends Tick ? unknown : Input> };
+};
 
-type BatchOptions = MqConsumerOptions & Required<Pick<MqConsumerOptions, 'batch'>>;
+/** With no contract, or with options of the type `any`, nothing is known of the payload, and any method will do. */
+type Decorator<Payload, Reply, Parameter = Payload> = unknown extends Payload & Reply
+  ? MethodDecorator
+  : HandlerDecorator<Parameter, Reply>;
 
-/** Makes a controller's method the handler of a contract's messages, which it gets as an array. */
-export function MqConsumer<Input, Payload, Reply>(
-  queue: string,
-  options: BatchOptions & ByContract<Input, Payload, Reply>,
-): HandlerDecorator<Payload[], Reply>;
-/** Makes a controller's method the handler of a contract's messages, and binds the queue to get them. */
-export function MqConsumer<Input, Payload, Reply>(
-  queue: string,
-  options: MqConsumerOptions & ByContract<Input, Payload, Reply>,
-): HandlerDecorator<Payload, Reply>;
 /** Makes a controller's method the handler of a queue. Returning acks, and throwing retries. */
-export function MqConsumer(queue: string, options?: MqConsumerOptions): MethodDecorator;
+export function MqConsumer<Input, Payload, Reply, Tick>(
+  queue: string,
+  options?: Options<Input, Payload, Reply, Tick> & { batch?: undefined },
+): NoInfer<Decorator<Payload, Reply>>;
+/** Makes a controller's method the handler of a queue's messages, which it gets as an array. */
+export function MqConsumer<Input, Payload, Reply, Tick>(
+  queue: string,
+  options: Options<Input, Payload, Reply, Tick> & Required<Pick<MqConsumerOptions, 'batch'>>,
+): NoInfer<Decorator<Payload, Reply, Payload[]>>;
+// The compiler explains a mistake by the last overload, so this one has every option.
+/** Makes a controller's method the handler of a queue. Returning acks, and throwing retries. */
+export function MqConsumer<Input, Payload, Reply, Tick>(
+  queue: string,
+  options?: Options<Input, Payload, Reply, Tick>,
+): NoInfer<Decorator<Payload, Reply>>;
 export function MqConsumer(
   queue: string,
   options: HandlerOptions = {},
