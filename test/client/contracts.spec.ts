@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { Controller, ValidationPipe } from '@nestjs/common';
+import { Controller, Inject, Injectable, Scope, ValidationPipe } from '@nestjs/common';
 import { APP_PIPE } from '@nestjs/core';
 import { Payload } from '@nestjs/microservices';
 import { type } from 'arktype';
@@ -10,6 +10,7 @@ import { z } from 'zod';
 import {
   defineMessage,
   MqAsyncApi,
+  MqClient,
   MqConsumer,
   type MqContext,
   type MqContract,
@@ -17,6 +18,7 @@ import {
   MqPublish,
   MqReject,
 } from '../../libs/mq-client/src/index.js';
+import { MqOutbox, MqOutboxModule } from '../../libs/mq-client/src/typeorm/index.js';
 import { until } from '../support/until.js';
 import { consumerOf, createApp, failureOf, gate, startApp, testBroker } from './app.js';
 
@@ -545,4 +547,36 @@ test('the AsyncAPI document also has what the app has subscribed to and publishe
   expect(() => MqAsyncApi.createDocument(app, { title: 'Shop' } as never)).toThrow(
     'info.version must be a string',
   );
+});
+
+test('the AsyncAPI document names the classes whose calls it cannot see, until they are listed', async () => {
+  @Injectable({ scope: Scope.REQUEST })
+  class Checkout {
+    constructor(@Inject(MqOutbox) readonly outbox: MqOutbox) {}
+  }
+  @Controller()
+  class Refunds {
+    @Inject(MqClient) readonly mq!: MqClient;
+  }
+  @Injectable()
+  class Decorated {
+    @MqPublish(Placed) async place() {
+      return { id: 'a' };
+    }
+  }
+
+  const { url } = await testBroker();
+  const { app, logs } = await createApp(
+    { url },
+    {
+      imports: [MqOutboxModule.forRoot({ store: {} as never })],
+      controllers: [Refunds],
+      providers: [Checkout, Decorated],
+    },
+  );
+  const info = { title: 'Shop', version: '1' };
+  MqAsyncApi.createDocument(app, info, { sends: [] });
+  expect(logs).toEqual([]);
+  MqAsyncApi.createDocument(app, info);
+  expect(logs).toEqual([expect.stringContaining('may lack what is sent by Refunds, Checkout, since')]);
 });

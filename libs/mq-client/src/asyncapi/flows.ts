@@ -61,6 +61,8 @@ export function findFlows(
     const address = typeof target === 'string' ? { queue: target } : target;
     return sendFlow(runtimeOf((address as { connection?: string }).connection, `sends[${index}]`), address);
   });
+  // This plans the handlers' schedules, whose contracts then count as sent.
+  const received = registrations.flatMap((each) => receiveFlows(modules, each));
   const declared = [...decorated, ...listed];
   const seen = registrations
     .flatMap(({ runtime }) =>
@@ -69,7 +71,7 @@ export function findFlows(
     .filter(
       (flow) => !declared.some(({ runtime, terms }) => runtime === flow.runtime && terms === flow.terms),
     );
-  return [...registrations.flatMap((each) => receiveFlows(modules, each)), ...declared, ...seen];
+  return [...received, ...declared, ...seen];
 }
 
 function sendFlow(runtime: MqRuntime, target: object, method?: string): Flow {

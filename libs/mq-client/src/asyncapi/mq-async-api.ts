@@ -6,6 +6,7 @@ import { UnknownOptions } from '../unknown-options.js';
 import { Document } from './document.js';
 import { findFlows, type Sent } from './flows.js';
 import { Schemas, type ToJsonSchema } from './schemas.js';
+import { findSenders } from './senders.js';
 
 /** AsyncAPI's Info Object. */
 export interface MqAsyncApiInfo {
@@ -20,7 +21,7 @@ export interface MqAsyncApiInfo {
 }
 
 export interface MqAsyncApiOptions {
-  /** The contracts and targets that the app's code publishes to, which no decorator shows. */
+  /** The contracts and targets that the app's code publishes to, which no decorator shows. It may be empty. */
   sends?: readonly Sent[];
   /** Gives a schema as JSON Schema of draft 7, or `undefined` to leave that to the library. */
   toJsonSchema?: ToJsonSchema;
@@ -54,8 +55,15 @@ export class MqAsyncApi {
     const { registrations } = app.get(MqTransport);
     const document = new Document(new Schemas(options.toJsonSchema, log));
     for (const { runtime } of registrations) document.serversOf(runtime);
-    for (const flow of findFlows(app.get(ModulesContainer), registrations, options.sends ?? []))
-      document.add(flow);
+    const modules = app.get(ModulesContainer);
+    for (const flow of findFlows(modules, registrations, options.sends ?? [])) document.add(flow);
+    const senders = options.sends ? [] : findSenders(modules);
+    if (senders.length > 0) {
+      log.warn(
+        `The AsyncAPI document may lack what is sent by ${senders.join(', ')}, since it cannot see the calls ` +
+          'in a method. List their contracts and targets in the option sends of createDocument.',
+      );
+    }
     // This drops the fields that are undefined, and shares no object with the app.
     return JSON.parse(
       JSON.stringify({ asyncapi: '3.0.0', info, ...document.toJSON() }),
