@@ -114,6 +114,19 @@ describe('a schedule', () => {
     },
   );
 
+  test('goes on catching up when its message changes, and counts the rest as skipped when its timing does', async () => {
+    const { downFor, hours, state, advance, service } = await hourly({ missed: 'all' });
+    const client = await downFor(2.5 * HOUR);
+    await advance(3 * HOUR);
+    for (const hour of [2, 3]) {
+      await service.schedule('q', 's', { everyMs: HOUR, missed: 'all' }, `body ${hour}`);
+      client.ack(await take(client));
+      await eventually(async () => expect(await hours()).toEqual([hour]));
+    }
+    await service.schedule('q', 's', { everyMs: 2 * HOUR, missed: 'all' }, 'other');
+    expect(await state()).toMatchObject({ skippedTicks: 2 });
+  });
+
   test('misses the ticks over which the wall clock leaps, and repeats none when it is set back', async () => {
     const { clock, advance, hours, state } = await hourly({ overlap: 'allow' });
     clock.wallShiftMs = YEAR;

@@ -172,7 +172,7 @@ class Schedules implements QueueComponent {
   }
 
   private put(request: PutRequest, old: LiveSchedule | undefined): LiveSchedule {
-    const { core, records } = this;
+    const { core, records, ticks } = this;
     const { id, cron, everyMs, missed, overlap, byDecorator, app, properties, body } = request;
     const timeZone = cron === undefined ? undefined : (request.timeZone ?? DEFAULT_TIME_ZONE);
     const definition: ScheduleDefinition = { id, cron, timeZone, everyMs, missed, overlap, byDecorator, app };
@@ -188,6 +188,7 @@ class Schedules implements QueueComponent {
     if (!keepsTiming && nextAtMs === old?.lastAtMs) nextAtMs = firstTickAtMs(definition, nextAtMs);
     this.refuseIfBlocked();
     if (!old) this.refuseIfFull();
+    if (old && !keepsTiming) ticks.skipDue(old, fromMs);
     const history = {
       lastAtMs: old?.lastAtMs ?? null,
       skipped: old?.skipped ?? 0,
@@ -197,6 +198,7 @@ class Schedules implements QueueComponent {
       if (old) this.remove(old);
       return records.add({ ...definition, ...history, nextAtMs }, this.templateOf(request), digest);
     });
+    if (keepsTiming && ticks.catchingUp.has(old)) ticks.catchingUp.add(schedule);
     this.ticker.add(schedule);
     this.ticker.arm();
     return schedule;

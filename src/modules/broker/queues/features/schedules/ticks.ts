@@ -17,7 +17,7 @@ export class Ticks {
   /** The ticks before this time were missed. */
   upSinceMs: number;
   /** Schedules with `missed: 'all'` that are behind. The ticks that fall due meanwhile wait for their turn too. */
-  private readonly catchingUp = new WeakSet<LiveSchedule>();
+  readonly catchingUp = new WeakSet<LiveSchedule>();
   private entering: { tick: Message; schedule: LiveSchedule; atMs: number } | undefined = undefined;
 
   constructor(
@@ -59,6 +59,17 @@ export class Ticks {
     if (enters) this.countSkipped(schedule, 1);
     this.records.save(schedule);
     return true;
+  }
+
+  /** A new timing ends the old one's ticks that are due and have not entered. */
+  skipDue(old: LiveSchedule, nowMs: number): void {
+    if (old.nextAtMs > nowMs) return;
+    try {
+      this.countSkipped(old, timetableOf(old).span(old.nextAtMs, nowMs).count);
+    } catch {
+      // This node does not know the old time zone, which must not keep anybody from replacing it.
+      this.countSkipped(old, 1);
+    }
   }
 
   /** Says whether the queue took the tick. If so, the schedule is stored with it. */
