@@ -1,7 +1,9 @@
+import { rmSync } from 'node:fs';
 import { describe, expect, it } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import type { ConsumeMessage, Message } from 'amqplib';
 import { openChannel } from '../support/broker.js';
+import { filesIn, spoil } from '../storage/data-directory.js';
 import { eventually, until } from '../support/until.js';
 import { type Client, consumeAll, HOUR, keyed, MINUTE, range, refusal, scene, take, text } from './scene.js';
 
@@ -164,7 +166,7 @@ describe('a queue that follows a stream', () => {
   });
 
   it('selects by key and filter, as its latest declaration says', async () => {
-    const { client, group, reopen } = await withStream();
+    const { client, group, reopen, logs } = await withStream();
     const publish = async (by: Client) => {
       for (const [key, total] of [
         ['order.new', 5],
@@ -179,6 +181,7 @@ describe('a queue that follows a stream', () => {
     await client.send('amq.topic', 'other', 'copied', { CC: 'order.old' });
     expect(await publish(client)).toEqual(['copied', 'order.new 5', 'order.new 50']);
     await group({ 'x-follow-filter': 'total > 10' });
+    expect(logs.join()).toContain('has a new selection from offset 5 on');
     expect(await publish(client)).toEqual(['order.new 50', 'user.new 50']);
     await group({ 'x-follow-keys': ['user.#', { key: '*.new', filter: 'total > 10' }] });
     expect(await publish(await reopen())).toEqual(['order.new 50', 'user.new 5', 'user.new 50']);
@@ -197,6 +200,29 @@ describe('a queue that follows a stream', () => {
     await fill(['over the limit']);
     for (const name of ['g', 'bytes'])
       expect(await client.drain(name)).toEqual([...labels(50, 10), 'over the limit']);
+  });
+
+  it('drops nothing for its length limit when deliveries return, or one message is over it', async () => {
+    const { client, channel, group, fill, has } = await withStream();
+    await fill(['over the limit', ...labels(9)]);
+    await group({ 'x-follow-from': 1, 'x-max-length': 3 });
+    await group({ 'x-follow-from': 0, 'x-max-length-bytes': 5 }, 'bytes');
+    const leaving = await channel();
+    for (const _ of range(3)) await take(leaving, 'g');
+    await has({ messageCount: 3, unackedCount: 3 }, 'g');
+    await leaving.close();
+    await has({ unackedCount: 0 }, 'g');
+    expect(await client.drain('g')).toEqual(labels(9));
+    expect(await client.drain('bytes')).toEqual(['over the limit', ...labels(9)]);
+  });
+
+  it('takes a dead letter of its own that a client has published again', async () => {
+    const { client, group, fill } = await withStream();
+    await group({ 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'dead' });
+    await fill(['a'], { expiration: 0 });
+    const letter = await take(client, 'dead');
+    await fill([text(letter)], { headers: letter.properties.headers });
+    expect(await client.drain('g')).toEqual(['a']);
   });
 
   it('dead-letters and redrives, and does not take back what expired into its own stream', async () => {
@@ -243,6 +269,31 @@ describe('a seek', () => {
     expect(all.map((message: ConsumeMessage) => offsetOf(message))).toEqual(range(10));
     expect(await service.seek('g', 'next')).toEqual({ offset: 10, discarded: 0 });
   });
+
+  it('is refused while the group holds a message that its stream does not have', async () => {
+    const { client, group, fill, has, service, logs, reopen } = await withStream();
+    await group({ 'x-retry-delays': [HOUR] });
+    const isRefused = () => expect(service.seek('g', 0)).rejects.toThrow(/did not come from its stream/);
+    await client.put('g', 'direct');
+    await fill(['a']);
+    await isRefused();
+    const held = await take(client, 'g');
+    await isRefused();
+    client.nack(held);
+    await has({ retryingCount: 1, messageCount: 1 }, 'g');
+    const again = await reopen();
+    await isRefused();
+    await has({ retryingCount: 1, messageCount: 1 }, 'g');
+    await again.purgeQueue('g');
+    await again.put('g', 'later', { headers: { 'x-deliver-after': HOUR } });
+    await isRefused();
+    await again.purgeQueue('g');
+    expect(await service.seek('g', 0)).toEqual({ offset: 0, discarded: 0 });
+    expect(logs.join()).toContain('was moved from offset 1 to 0');
+
+    const [seek] = await Promise.allSettled([service.seek('g', 'next'), service.publish('', 'g', 'racing')]);
+    expect(await again.drain('g')).toEqual(seek.status === 'fulfilled' ? ['racing'] : ['a', 'racing']);
+  });
 });
 
 describe('a group whose stream goes on without it', () => {
@@ -262,6 +313,24 @@ describe('a group whose stream goes on without it', () => {
     });
     await service.seek('g', 'next');
     expect(await following()).toMatchObject({ missed: 100 - got.length, problems: [] });
+  });
+
+  it.each([[[]], [[/queue_stat/]]])('says so if damage has taken its position (without %s)', async (lost) => {
+    const { group, fill, following, logs, runtime, restart, service } = await withStream();
+    await fill(['a']);
+    await group();
+    await restart();
+    expect((await following()).problems).toEqual([]);
+    await runtime.stop();
+    spoil(filesIn(runtime.dataDir, /290-.*\.data$/)[0]!, 'streamId');
+    for (const file of lost.flatMap((pattern) => filesIn(runtime.dataDir, pattern))) rmSync(file);
+    await runtime.start();
+    expect(await following()).toMatchObject({ offset: 1, problems: ['position_lost'] });
+    expect(logs.join()).toMatch(/'g'.* has lost its position .* at offset 1/);
+    await restart();
+    expect((await following()).problems).toEqual(['position_lost']);
+    await service.seek('g', 0);
+    expect((await following()).problems).toEqual([]);
   });
 
   it('waits for a stream that is deleted, and follows the new one from its start', async () => {

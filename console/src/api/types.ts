@@ -76,6 +76,7 @@ export type Concern =
   | 'unreachable'
   | 'messages_missed'
   | 'stream_replaced'
+  | 'position_lost'
   | 'stream_unavailable'
   | 'copies_blocked';
 

@@ -12,6 +12,7 @@ const CONCERNS: Record<Concern, [label: string, tone: Tone]> = {
   dead_letters: ['dead letters', 'bad'],
   no_consumers: ['no consumers', 'warn'],
   messages_missed: ['missed messages', 'bad'],
+  position_lost: ['position lost', 'bad'],
   stream_unavailable: ['stream unavailable', 'bad'],
   stream_replaced: ['stream replaced', 'warn'],
   copies_blocked: ['blocked', 'warn'],

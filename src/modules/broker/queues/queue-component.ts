@@ -37,7 +37,10 @@ export interface QueueInternals {
   readonly dispatcher: Dispatcher;
   readonly components: Components;
   enqueue(message: Message, directives?: Directives): Acceptance;
-  /** Removes what a purge does, in one atomic change with what `alongside` stores. Resolves with the count. */
+  /**
+   * Removes what a purge does, in one atomic change with what `alongside` stores. Resolves with the count.
+   * `alongside` runs first, so if it throws, nothing is removed.
+   */
   discardWaiting(alongside: () => void): Promise<number>;
 }
 

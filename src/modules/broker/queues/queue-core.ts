@@ -95,6 +95,12 @@ export class QueueCore implements FifoOwner {
     (this.watchers ??= new MessageWatchers()).all.push(watcher);
   }
 
+  unwatch(watcher: MessageWatcher): void {
+    const { all } = this.watchers!;
+    all.splice(all.indexOf(watcher), 1);
+    if (all.length === 0) this.watchers = undefined;
+  }
+
   nextId(): number {
     return this.storage.nextId();
   }

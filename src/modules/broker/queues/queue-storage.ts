@@ -110,6 +110,11 @@ export class QueueStorage {
     return this.durableStore?.recoveredSeries ?? [];
   }
 
+  /** The store had a trace of this queue when it was opened, if only of a record that is removed or damaged. */
+  get hasPast(): boolean {
+    return (this.durableStore?.recoveredLastId ?? 0) > 0;
+  }
+
   nextId(): number {
     const { numbers } = this.context;
     if (++this.lastId > numbers.extendAfterId) numbers.extend(this.lastId);

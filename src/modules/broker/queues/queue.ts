@@ -274,12 +274,12 @@ export class Queue implements QueueHandle {
       const waiting = core.readyCount + delays.count('delayed') + delays.count('retrying');
       const spared = core.unsettled.bySeries();
       core.atomically(() => {
+        alongside?.();
         core.lanes.clear(spared, !!core.keys?.parkedCount);
         core.limits?.purged();
         for (const timed of delays.all) timed.clear();
         core.keys?.clear(core.unsettled.unpacked());
         core.watchers?.purged();
-        alongside?.();
       });
       core.host.tracer?.emptied('purged', this.name);
       core.pump();

@@ -4,6 +4,7 @@ import type { QueueDefinition } from '../ports/topology-store.js';
 import { deadLetterQueueName } from '../queues/features/dead-letters/dead-letters.js';
 import { START_FOLLOWING } from '../queues/features/follow/follow-operations.js';
 import {
+  checkFollowing,
   followedStream,
   withSelectionOf,
   withStartAsText,
@@ -102,6 +103,7 @@ export async function declareQueue(actor: Actor, request: QueueRequest): Promise
       const existing = accessQueue(actor, wanted.name);
       if (wanted.exclusive !== existing.definition.exclusive) throw locked(existing);
       requireSameQueue(wanted, existing.definition);
+      checkFollowing(wanted);
       await followLimits(vhost, existing.definition, wanted);
       const reselected = withSelectionOf(wanted, existing.definition);
       if (reselected) await vhost.topology.commit([{ action: 'put', queue: reselected }]);

@@ -5,6 +5,7 @@ import type { QueueStatus } from '../queue-handle.js';
 import { type Overflow, OVERFLOW } from '../settings/common-settings.js';
 import type { QueueSettings } from '../settings/queue-settings.js';
 import { lower, type Setting } from '../settings/setting.js';
+import { FOLLOW } from './follow/follow-settings.js';
 
 export const MAX_LENGTH: Setting<number> = { name: 'max-length', check: integer(0), choose: lower };
 export const MAX_LENGTH_BYTES: Setting<number> = {
@@ -20,6 +21,12 @@ export const lengthLimit: QueueFeature = {
   create: (queue) => new LengthLimit(queue),
 };
 
+/** A consumer group keeps itself filled to its limit, so dropping would cost it a message for every one that returns. */
+function overflowOf(get: QueueSettings['get']): Overflow {
+  const overflow = get(OVERFLOW) ?? 'drop-head';
+  return overflow === 'drop-head' && get(FOLLOW) !== undefined ? 'reject-publish' : overflow;
+}
+
 /** Says whether a queue would refuse one of so many publishes, if it delivered nothing meanwhile. */
 export function refusesAny(
   settings: QueueSettings,
@@ -27,7 +34,7 @@ export function refusesAny(
   count: number,
   bodyBytes: number,
 ): boolean {
-  if ((settings.get(OVERFLOW) ?? 'drop-head') === 'drop-head') return false;
+  if (overflowOf(settings.get) === 'drop-head') return false;
   return (
     ready + count > (settings.get(MAX_LENGTH) ?? Infinity) ||
     readyBytes + bodyBytes > (settings.get(MAX_LENGTH_BYTES) ?? Infinity)
@@ -44,7 +51,7 @@ class LengthLimit implements QueueBehaviour {
   configure(): void {
     this.maxLength = this.queue.setting(MAX_LENGTH) ?? Infinity;
     this.maxBytes = this.queue.setting(MAX_LENGTH_BYTES) ?? Infinity;
-    this.overflow = this.queue.setting(OVERFLOW) ?? 'drop-head';
+    this.overflow = overflowOf((setting) => this.queue.setting(setting));
   }
 
   isFullFor(message: Message): boolean {

@@ -77,15 +77,11 @@ export function withStartAsText(args: FieldTable): FieldTable {
   return args;
 }
 
-/**
- * A group that is declared again takes on the new selection. This gives its definition then, if that differs.
- * It throws if the new arguments are wrong.
- */
+/** A group that is declared again takes on the new selection. This gives its definition then, if that differs. */
 export function withSelectionOf(
   wanted: QueueDefinition,
   current: QueueDefinition,
 ): QueueDefinition | undefined {
-  checkFollowing(wanted);
   if (followedStream(current) === undefined) return undefined;
   if (SELECTION_ARGUMENTS.every((name) => sameField(wanted.arguments[name], current.arguments[name])))
     return undefined;

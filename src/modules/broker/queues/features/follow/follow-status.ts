@@ -1,10 +1,12 @@
 /**
  * - `messages_missed`: retention has passed the group's position, within the last day.
  * - `stream_replaced`: its stream was made again, within the last day.
+ * - `position_lost`: it found no position on disk and has started anew, within the last day.
  * - `stream_unavailable`: its stream is missing, or cannot be read.
  * - `copies_blocked`: so many copies wait for their key or a retry that it takes no more.
  */
-export type FollowProblem = 'messages_missed' | 'stream_replaced' | 'stream_unavailable' | 'copies_blocked';
+export type FollowProblem =
+  'messages_missed' | 'stream_replaced' | 'position_lost' | 'stream_unavailable' | 'copies_blocked';
 
 /** How a consumer group stands in its stream. */
 export interface FollowStatus {

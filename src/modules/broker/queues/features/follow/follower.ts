@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Timer } from '../../../../../common/clock.js';
 import { Deferred } from '../../../../../common/deferred.js';
 import { errorMessage } from '../../../../../common/error-message.js';
@@ -13,8 +14,9 @@ import { serve } from '../../queue-operation.js';
 import { SERIES } from '../../queue-storage.js';
 import type { StreamPage, StreamSelection, StreamStart } from '../../stream/stream-read.js';
 import { queuesSinceRejection } from '../dead-letters/death-headers.js';
-import { deathsOf } from '../dead-letters/death-history.js';
+import { deathsOf, historyAuthor } from '../dead-letters/death-history.js';
 import { CopyWindow } from './copy-window.js';
+import { DirectMessages } from './direct-messages.js';
 import { SEEK, START_FOLLOWING } from './follow-operations.js';
 import { FOLLOW_FILTER, FOLLOW_KEYS, followedStream } from './follow-settings.js';
 import type { FollowStatus, SeekResult } from './follow-status.js';
@@ -85,7 +87,11 @@ export class Follower implements QueueComponent {
   configure(): void {
     const { settings, context } = this.queue.core;
     const [keys, filter] = [settings.get(FOLLOW_KEYS), settings.get(FOLLOW_FILTER)];
-    this.selection = keys || filter !== undefined ? { keys, filter } : undefined;
+    const selection = keys || filter !== undefined ? { keys, filter } : undefined;
+    // What a selection passes over leaves no other trace, and a seek needs the offset to get it back.
+    if (this.checks && this.tracker.position && !isDeepStrictEqual(selection, this.selection))
+      this.log(`has a new selection from offset ${this.tracker.position.offset} on`);
+    this.selection = selection;
     this.window.configure();
     this.checks ??= repeat(context.clock, CHECK_MS, () => this.attempt ?? void this.look());
     this.readAnew();
@@ -120,11 +126,24 @@ export class Follower implements QueueComponent {
   /** It also ends the flags of earlier trouble, since an operator has dealt with that. */
   async seek(from: StreamStart): Promise<SeekResult> {
     const { tracker } = this;
-    const page = await this.needingStream(tracker.locate(from));
-    const discarded = await this.discardWaiting(() =>
-      tracker.moveTo(page, { missed: tracker.position?.missed ?? 0 }),
-    );
-    return { offset: page.fromOffset, discarded };
+    const { core } = this.queue;
+    const direct = new DirectMessages(this.queue);
+    core.watch(direct);
+    try {
+      await direct.search();
+      const page = await this.needingStream(tracker.locate(from));
+      let before: number | undefined;
+      const discarded = await this.discardWaiting(() => {
+        direct.refuseIfFound();
+        before = tracker.position?.offset;
+        tracker.moveTo(page, { missed: tracker.position?.missed ?? 0 });
+      });
+      const offset = page.fromOffset;
+      this.log(`was moved from offset ${before ?? 'none'} to ${offset}, which discarded ${discarded} copies`);
+      return { offset, discarded };
+    } finally {
+      core.unwatch(direct);
+    }
   }
 
   /** The lag is a part of the queue's backlog, so it goes too, and is counted. */
@@ -236,7 +255,15 @@ export class Follower implements QueueComponent {
   /** A group may dead-letter to its own stream. Taking such a message again would be a cycle with no consumer in it. */
   private hasDiedHere(message: Message): boolean {
     if (message.brokerHeader('x-death') === undefined) return false;
-    return queuesSinceRejection(deathsOf(message.headers())).has(this.queue.core.definition.name);
+    const headers = message.headers();
+    // A dead letter that a client has published again is meant to be handled.
+    if (historyAuthor(headers) === 'client') return false;
+    return queuesSinceRejection(deathsOf(headers)).has(this.queue.core.definition.name);
+  }
+
+  private log(what: string): void {
+    const { context, definition } = this.queue.core;
+    context.log.log(`The ${describeResource('queue', definition.name, definition.vhost)} ${what}.`);
   }
 
   private discardWaiting(move: () => void): Promise<number> {

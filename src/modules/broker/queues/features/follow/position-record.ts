@@ -13,22 +13,24 @@ export interface Position {
   /** When that last happened, and when the stream was last found to be another, on the wall clock. */
   readonly missedAtMs?: number;
   readonly replacedAtMs?: number;
+  /** When the group started anew because its position was lost, on the wall clock. */
+  readonly lostAtMs?: number;
 }
 
 /** Keeps a group's position as the one message of its series. */
 export class PositionRecord {
   /** Each change makes a new object, so a read can tell whether the position has moved since it began. */
   current: Position | undefined = undefined;
-  private stored: { id: number; bodySize: number } | undefined = undefined;
+  /** Damage to a removal can bring older records back, which go with the next change. */
+  private stored: Array<{ id: number; bodySize: number }> = [];
 
   constructor(private readonly queue: Pick<QueueCore, 'context' | 'storage' | 'atomically'>) {}
 
   async recover(): Promise<void> {
     const { storage } = this.queue;
     for await (const page of storage.scan(storage.series(SERIES.followPosition, true))) {
-      const { id, message } = page.at(-1)!;
-      this.stored = { id, bodySize: message.bodySize };
-      this.current = JSON.parse(message.body().toString()) as Position;
+      for (const { id, message } of page) this.stored.push({ id, bodySize: message.bodySize });
+      this.current = JSON.parse(page.at(-1)!.message.body().toString()) as Position;
     }
   }
 
@@ -39,9 +41,9 @@ export class PositionRecord {
     const [id, enqueuedAtMs] = [storage.nextId(), context.time.nowMs()];
     this.queue.atomically(() => {
       series.append({ id, message, enqueuedAtMs, dueAtMs: 0, deliveryCount: 0, failedAttempts: 0 });
-      if (this.stored) series.remove(this.stored.id, this.stored.bodySize);
+      for (const old of this.stored) series.remove(old.id, old.bodySize);
     });
-    this.stored = { id, bodySize: message.bodySize };
+    this.stored = [{ id, bodySize: message.bodySize }];
     this.current = position;
   }
 }

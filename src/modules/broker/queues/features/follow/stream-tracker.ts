@@ -107,6 +107,7 @@ export class StreamTracker {
     const problems: FollowProblem[] = [];
     if (isRecent(position?.missedAtMs)) problems.push('messages_missed');
     if (isRecent(position?.replacedAtMs)) problems.push('stream_replaced');
+    if (isRecent(position?.lostAtMs)) problems.push('position_lost');
     if (this.isFailing) problems.push('stream_unavailable');
     // While the group moves, the age of a slightly earlier message stands in.
     const lagAgeMs = lag > 0 && head ? Math.max(nowMs - head.atMs, 0) : 0;
@@ -117,9 +118,19 @@ export class StreamTracker {
     const from = this.queue.settings.get(FOLLOW_FROM) ?? 'next';
     // Definitions may hold a group without its stream. All that such a stream gets comes after the group's start.
     if (typeof from === 'string' && !this.streamExists)
-      return this.record.save({ streamId: '', offset: 0, missed: 0 });
+      return this.record.save({ streamId: '', offset: 0, missed: 0, ...this.reportIfLost(0) });
     const page = await this.locate(from);
-    if (!this.position && !this.queue.closed) this.moveTo(page, {});
+    if (!this.position && !this.queue.closed) this.moveTo(page, this.reportIfLost(page.fromOffset));
+  }
+
+  /** A group that has stored something before, and has no position, has lost it. */
+  private reportIfLost(offset: number): Pick<Position, 'lostAtMs'> {
+    if (!this.queue.storage.hasPast) return {};
+    this.warn(
+      `has lost its position in the stream ${quote(this.stream)}, and starts anew at offset ${offset}; ` +
+        'seek it to where it was',
+    );
+    return { lostAtMs: this.queue.context.clock.wallMs() };
   }
 
   private async ask(request: StreamRead): Promise<StreamPage> {
