@@ -54,7 +54,7 @@ describe('a handler of a stream', () => {
     await old.mq.consumer('search').pause();
     const controllers = [
       handler('large', { routingKey: 'order.*', filter: 'total > 10' }),
-      handler('user', { routingKey: 'user.#', tags: ['new'] }),
+      handler('user', { routingKey: 'user.#', tags: ['new'], declare: false }),
     ];
     const { mq } = await startApp({ url: broker.url, streams, queues }, { controllers });
     // The old instance comes back, and must not bring its selection with it.
@@ -106,7 +106,7 @@ describe('a handler of a stream', () => {
 describe('MqClient.read', () => {
   it('gives a range of offsets or times, and ends', async () => {
     const broker = await testBroker();
-    const { mq } = await startApp({ url: broker.url, streams });
+    const { mq, logs } = await startApp({ url: broker.url, streams });
     expect(await payloadsOf(mq)).toEqual([]);
     for (const n of range(4)) {
       await publish(mq, 'order.new', n);
@@ -118,6 +118,12 @@ describe('MqClient.read', () => {
     expect(await payloadsOf(mq, { from: day(0.5), to: day(2.5) })).toEqual([1, 2]);
     expect(await payloadsOf(mq, { from: 2, to: 99 })).toEqual([2, 3]);
     expect(await payloadsOf(mq, { from: 3, to: 1 })).toEqual([]);
+    expect(await payloadsOf(mq, { from: 9 })).toEqual([]);
+    expect(JSON.stringify(logs)).toContain('from offset 9 starts at 4');
+    await broker.advance(8 * DAY_MS);
+    await until(async () => (await broker.service.checkQueue('history')).firstOffset === 4);
+    expect(await payloadsOf(mq, { from: 1, to: 3 })).toEqual([]);
+    expect(JSON.stringify(logs)).toContain('misses 2 messages from offset 1 on');
     expect((await failureOf(mq.read('search').next())).message).toContain("no queue 'search'");
   });
 

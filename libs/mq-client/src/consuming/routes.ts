@@ -53,7 +53,10 @@ export class Routes {
 
   /** A broker keeps one binding for an exchange and key, so the handlers' conditions are joined. */
   bindings(): Binding[] {
-    const declared = this.routes.filter(({ recipient }) => recipient.options.declare !== false);
+    // A group's selection is replaced as a whole, so a handler that was left out of it would get nothing.
+    const declared = this.routes.filter(
+      ({ recipient }) => this.follows || recipient.options.declare !== false,
+    );
     return declared.flatMap((route) => {
       const same = declared.filter(({ exchange, key }) => exchange === route.exchange && key === route.key);
       if (same[0] !== route) return [];

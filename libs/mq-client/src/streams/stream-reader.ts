@@ -54,7 +54,8 @@ export class StreamReader<Payload> {
     this.runtime.heartbeats.isWanted = true;
     this.offset = await this.locate(start);
     this.endOffset = end === undefined ? Infinity : await this.locate(end);
-    if (typeof start === 'number' && start < this.offset) this.reportMissed(start, this.offset);
+    if (typeof end === 'number') this.endOffset = Math.min(this.endOffset, end);
+    if (typeof start === 'number') this.reportStart(start);
     for (let failures = 0; this.offset < this.endOffset; failures++) {
       const before = this.offset;
       const cursor = await this.open();
@@ -110,6 +111,14 @@ export class StreamReader<Payload> {
     if ((this.streamId ??= streamId) !== streamId)
       throw new Error(`The stream ${quote(this.stream)} was deleted and declared again during a read`);
     return offset;
+  }
+
+  /** The broker moves a start that the stream does not have to its nearer end. */
+  private reportStart(wanted: number): void {
+    if (wanted <= this.offset) return this.reportMissed(wanted, this.offset);
+    this.runtime.log.warn(
+      `A read of ${quote(this.stream)} from offset ${wanted} starts at ${this.offset}, where the stream ends`,
+    );
   }
 
   private skipTo(offset: number): void {
