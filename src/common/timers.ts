@@ -31,3 +31,16 @@ export function repeat(clock: Timers, intervalMs: number, callback: () => void):
   let timer = clock.setTimer(intervalMs, tick);
   return { cancel: () => timer.cancel() };
 }
+
+/** Runs `task` as a deferred call. Those keep their order, and are spread over turns when they are many or slow. */
+export function later<Result>(clock: Clock, task: () => Result): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    clock.defer(() => {
+      try {
+        resolve(task());
+      } catch (error) {
+        reject(error);
+      }
+    });
+  });
+}

@@ -231,6 +231,18 @@ describe('a schedule', () => {
     expect(memory.features).toBe(0);
   });
 
+  test('is declared, run and deleted in the order of the calls', async () => {
+    const { service, ready } = await scene();
+    const declare = (body: string) => service.schedule('q', 's', { everyMs: HOUR }, body);
+    const [, deleted] = await Promise.all([
+      declare('old'),
+      service.unschedule('q', 's'),
+      declare('new'),
+      service.runSchedule('q', 's'),
+    ]);
+    expect([deleted, await ready()]).toEqual([true, ['new']]);
+  });
+
   test('is refused with the cause', async () => {
     const { client } = await scene();
     await client.assertQueue('transient', { durable: false });

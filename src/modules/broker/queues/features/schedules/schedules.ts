@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { ByteReader } from '../../../../../codec/byte-reader.js';
 import { decodeProperties } from '../../../../../codec/properties.js';
+import { later } from '../../../../../common/timers.js';
 import { BrokerError, preconditionFailed } from '../../../broker-error.js';
 import { Message } from '../../../message/message.js';
 import { describeResource, quote } from '../../../quote.js';
@@ -86,19 +87,24 @@ class Schedules implements QueueComponent {
 
   /** Even a repeat waits for the disk, since the first declaration may be on its way there. */
   async declare(request: PutRequest): Promise<Declared> {
-    const old = this.records.byId.get(request.id);
-    const schedule = old && request.ifAbsent ? old : this.put(request, old);
-    const declared = { created: !old, schedule: this.describe(schedule) };
+    const declared = await this.inOrder(() => {
+      const old = this.records.byId.get(request.id);
+      const schedule = old && request.ifAbsent ? old : this.put(request, old);
+      return { created: !old, schedule: this.describe(schedule) };
+    });
     await this.core.storage.synced({ onlyRemoved: false });
     return declared;
   }
 
   /** A tick that has entered the queue stays there. */
   async delete(id: string): Promise<boolean> {
-    const schedule = this.records.byId.get(id);
-    if (schedule) this.remove(schedule);
+    const existed = await this.inOrder(() => {
+      const schedule = this.records.byId.get(id);
+      if (schedule) this.remove(schedule);
+      return schedule !== undefined;
+    });
     await this.core.storage.synced({ onlyRemoved: true });
-    return schedule !== undefined;
+    return existed;
   }
 
   get(id: string): ScheduleSummary | null {
@@ -109,7 +115,7 @@ class Schedules implements QueueComponent {
   /** Adds a tick beside the regular ones, whose times stay as they are. */
   async runNow(id: string): Promise<{ messageId: string } | null> {
     const { core, records, ticks } = this;
-    const schedule = records.byId.get(id);
+    const schedule = await this.inOrder(() => records.byId.get(id));
     if (!schedule) return null;
     const template = (await records.fetchTemplates([schedule])).get(schedule.template.id);
     core.storage.refuseIfClosed();
@@ -147,6 +153,14 @@ class Schedules implements QueueComponent {
   checkInvariants(): void {
     this.records.checkInvariants();
     this.ticker.checkInvariants();
+  }
+
+  /** A new expression takes half a millisecond, so changes are spread over turns, in the order that they came in. */
+  private inOrder<Result>(change: () => Result): Promise<Result> {
+    return later(this.core.context.clock, () => {
+      this.core.storage.refuseIfClosed();
+      return change();
+    });
   }
 
   /** Follows each schedule's last tick through its retries to its end. */

@@ -1,5 +1,6 @@
 import assert from 'node:assert';
 import { errorMessage } from '../../../../../common/error-message.js';
+import { later } from '../../../../../common/timers.js';
 import { Deadline } from '../../../broker-time.js';
 import { MIB } from '../../../limits.js';
 import type { Message } from '../../../message/message.js';
@@ -87,14 +88,17 @@ export class Ticker {
   }
 
   private async run(): Promise<void> {
-    const { pager, throttle } = this.queue;
+    const { pager, throttle, context } = this.queue;
     this.running = true;
     this.noticeLeap();
     while (this.hasWork) {
       const batch = this.takeBatch();
       const bytes = batch.reduce((sum, { template }) => sum + template.size, 0);
       const templates = await pager.turnToMove(bytes, () => this.records.fetchTemplates(batch));
-      await Promise.all(batch.map((each) => this.advanceLater(each, templates.get(each.template.id))));
+      // One schedule can take milliseconds after an outage, so those of all queues are spread over turns.
+      await Promise.all(
+        batch.map((each) => later(context.clock, () => this.advance(each, templates.get(each.template.id)))),
+      );
       await throttle.wait;
     }
     this.running = false;
@@ -114,13 +118,6 @@ export class Ticker {
       bytes += schedule.template.size;
     }
     return batch;
-  }
-
-  /** One schedule can take milliseconds after an outage, so the clock spreads those of all queues over turns. */
-  private advanceLater(schedule: LiveSchedule, template: Message | undefined): Promise<void> {
-    return new Promise((resolve) =>
-      this.queue.context.clock.defer(() => resolve(this.advance(schedule, template))),
-    );
   }
 
   private advance(schedule: LiveSchedule, template: Message | undefined): void {
