@@ -135,7 +135,7 @@ export function buildParts(options: NodeOptions, files: MessageStore, life: Node
   const retirements = new Retirements(view, topology, clock, log);
   const ownedQueues = new OwnedQueues(messageStore, view, retirements, transactions, replicated, clock, log);
   const inquiries = new Inquiries(view, peers, clock);
-  const queues = new QueueRegistry(ownedQueues, view, peers, inquiries, backpressure, clock);
+  const queues = new QueueRegistry(ownedQueues, view, membership, peers, inquiries, backpressure, clock);
 
   const feed = new TopologyFeed(pool, view, report, clock, {
     changed: (changes) => topology().follow(followable(changes, queues, topology())),

@@ -68,6 +68,31 @@ describe('a node that wakes from a pause as long as its lease', () => {
     },
   );
 
+  it('starts no reader of its stream until it has renewed the lease, since the end may have moved', async () => {
+    const { url } = await server.newDatabase();
+    const clock = new WakingClock();
+    const a = await startNode('a', url, {}, { clock });
+    const [client, other] = [await a.channel(), await a.channel()];
+    await client.assertQueue('history', { arguments: { 'x-queue-type': 'stream' } });
+    await client.put('history', 'one');
+    await client.prefetch(1);
+
+    clock.holdTimers();
+    let reading;
+    let hasStarted = false;
+    try {
+      clock.skip(LEASE_MS);
+      reading = client.collect('history', { arguments: { 'x-stream-offset': 'last' } });
+      void reading.then(() => (hasStarted = true));
+      await until(() => a.hasLogged('Publishers are blocked'));
+      expect(await other.checkQueue('history')).toMatchObject({ consumerCount: 0 });
+      expect(hasStarted).toBe(false);
+    } finally {
+      clock.runTimers();
+    }
+    expect((await (await reading).next()).content.toString()).toBe('one');
+  });
+
   it('delivers nothing of a transaction that is committed after the lease has ended', async () => {
     const { name, url } = await server.newDatabase();
     const clock = new WakingClock();

@@ -48,6 +48,8 @@ export interface Locator {
   refreshOwner(queue: ClusterQueue): Promise<void>;
   /** Resolves with `undefined` if a node does not answer. */
   isConsumedElsewhere(queue: ClusterQueue): Promise<boolean | undefined>;
+  /** Resolves when this node is sure of its lease again; `undefined` if it is now. */
+  untilLeased(): Promise<void> | undefined;
   /** The queue must be open on this node. */
   participantOf(queue: ClusterQueue): CommitEndpoint;
   configured(queue: ClusterQueue): void;
@@ -168,8 +170,12 @@ export class ClusterQueue implements QueueHandle {
     });
   }
 
+  /** A stream that may have a new owner is not read here, since its end could lie before the reader's start. */
   readStream(request: StreamRead): Promise<StreamPage> {
-    return this.use((queue) => queue.readStream(request));
+    return this.use((queue) => {
+      const renewal = queue.isRemote ? undefined : this.locator.untilLeased();
+      return renewal ? renewal.then(() => this.readStream(request)) : queue.readStream(request);
+    });
   }
 
   async status(): Promise<QueueStatus> {

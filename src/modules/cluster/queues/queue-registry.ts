@@ -7,6 +7,7 @@ import type { QueueSettings } from '../../broker/queues/settings/queue-settings.
 import type { ClusterView } from '../cluster-view.js';
 import { UnreachableError } from '../links/peer.js';
 import type { Peers } from '../links/peers.js';
+import type { Membership } from '../membership.js';
 import type { Backpressure } from '../backpressure.js';
 import { isConsumedElsewhere } from '../questions/consumer-census.js';
 import type { Inquiries } from '../questions/inquiries.js';
@@ -25,6 +26,7 @@ export class QueueRegistry implements Locator {
   constructor(
     private readonly ownedQueues: OwnedQueues,
     private readonly view: ClusterView,
+    private readonly membership: Pick<Membership, 'checkLease'>,
     private readonly peers: Peers,
     private readonly inquiries: Inquiries,
     private readonly backpressure: Backpressure,
@@ -87,6 +89,10 @@ export class QueueRegistry implements Locator {
 
   isConsumedElsewhere({ definition }: ClusterQueue): Promise<boolean | undefined> {
     return isConsumedElsewhere(this.inquiries, definition.id);
+  }
+
+  untilLeased(): Promise<void> | undefined {
+    return this.membership.checkLease();
   }
 
   participantOf(queue: ClusterQueue): CommitEndpoint {
