@@ -129,6 +129,31 @@ describe('a stream', () => {
     await has({ consumerCount: 0 });
   });
 
+  it('holds a consumer to its concurrency, and refuses limits that only a queue can keep', async () => {
+    const { client, channel, has } = await scene(STREAM);
+    await fill(client, 5);
+    await client.prefetch(10);
+    const { next } = await client.collect('q', { arguments: { 'x-stream-offset': 0, 'x-concurrency': 2 } });
+    for (const offset of range(3)) {
+      const message = await next();
+      expect(offsetOf(message)).toBe(offset);
+      await has({ unackedCount: 2 });
+      client.ack(message);
+    }
+    for (const name of ['x-rate-limit', 'x-key-rate-limit', 'x-max-active', 'x-key-max-active']) {
+      const other = await channel();
+      await other.prefetch(1);
+      const reason = await refusal(other, () => other.collect('q', { arguments: { [name]: 1 } }));
+      expect(reason).toContain('takes no limits');
+    }
+  });
+
+  it('is the only type of queue whose consumers may have a filter', async () => {
+    const { client } = await scene();
+    const reason = await refusal(client, () => client.collect('q', { arguments: { 'x-filter': 'a = 1' } }));
+    expect(reason).toContain("'x-filter': queue 'q' in vhost '/' is no stream");
+  });
+
   it('gives no offset to a repeat, a rollback or a cancelled delay, and one to a delay when it is due', async () => {
     const { client, service, advance, reopen } = await scene(STREAM);
     await client.put('q', 'late', after(MINUTE));

@@ -100,7 +100,7 @@ export class Consumer implements Recipient, Subscription {
     this.hearsOfCancels = checkField(args['x-notify-cancel'], flag, subject('x-notify-cancel')) ?? false;
     this.handle = queue.handle;
     this.noAck = noAck;
-    this.ownPrefetch = request.prefetch;
+    this.ownPrefetch = this.windowFor(request.prefetch);
   }
 
   get prefetch(): number {
@@ -116,7 +116,7 @@ export class Consumer implements Recipient, Subscription {
   /** The channel has a new prefetch. As in RabbitMQ, a consumer keeps its own, unless it asked to follow. */
   offerPrefetch(prefetch: number): void {
     if (!this.options.readsAhead) return;
-    this.ownPrefetch = prefetch;
+    this.ownPrefetch = this.windowFor(prefetch);
     this.wake();
   }
 
@@ -174,5 +174,11 @@ export class Consumer implements Recipient, Subscription {
     this.orphaned = true;
     this.ended();
     this.sink?.cancelled();
+  }
+
+  /** A queue holds its consumers to their `x-concurrency`. A stream knows only their windows. */
+  private windowFor(prefetch: number): number {
+    const { stream, concurrency } = this.options;
+    return stream && concurrency ? Math.min(prefetch || Infinity, concurrency) : prefetch;
   }
 }

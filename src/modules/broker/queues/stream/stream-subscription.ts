@@ -30,7 +30,7 @@ export function streamSubscriptionOf(
       throw preconditionFailed(`invalid consumer arg '${name}': ${queue} ${reason}`);
   };
   if (!settings.type.isLog) {
-    refuse('x-stream-offset', 'is no stream');
+    for (const name of ['x-stream-offset', 'x-filter']) refuse(name, 'is no stream');
     return undefined;
   }
   if (request.noAck)
