@@ -22,7 +22,7 @@ async function measure(bench, count) {
   const startMs = Date.now();
   const filled = await bench.load(
     broker,
-    `backlog --queue-type stream --size 16 --messages ${count} --keep 1`,
+    `backlog --queue-type stream --size 16 --messages ${count} --keep 1 --seconds 600`,
   );
   const fillMs = (1000 * count) / filled.published_per_s;
   const times = Array.from({ length: SEEKS }, (_, index) => startMs + (fillMs * (index + 0.5)) / SEEKS);

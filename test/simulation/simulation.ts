@@ -118,6 +118,7 @@ class Simulation {
       compactionRecords: random.pick([2, 10]),
       stepBytes: random.pick([128, 1024]),
       indexSpacingBytes: random.pick([100, 500]),
+      statLineSegments: 1 + (seed % 5),
       minFreeBytes: 0,
     };
   }

@@ -1,8 +1,7 @@
 import { dirname, join } from 'node:path';
 import type { QueueIdentity } from '../../broker/ports/message-store.js';
-import { withFile, writeTail } from './disk/disk.js';
 import type { Journal } from './journal/journal.js';
-import { encodeQueueStat, QUEUE_STAT_FILE } from './queue-stat.js';
+import { QueueStatFile } from './queue-stat.js';
 import type { Segment } from './segments/segment.js';
 import { parseSegmentFile } from './segments/segment-name.js';
 import { Series } from './series.js';
@@ -36,7 +35,7 @@ export class QueueFolder {
   namesChanged = true;
   /** These segments were replaced or emptied, but their files are still there. */
   readonly obsolete: Segment[] = [];
-  private savedStat: Buffer | undefined = undefined;
+  private readonly statFile: QueueStatFile;
 
   constructor(
     private readonly context: StoreContext,
@@ -45,6 +44,7 @@ export class QueueFolder {
     name: string,
   ) {
     this.path = join(context.root, QUEUES_DIRECTORY, name);
+    this.statFile = new QueueStatFile(context, this.path);
   }
 
   get segments(): Segment[] {
@@ -90,17 +90,13 @@ export class QueueFolder {
     const { disk } = this.context;
     await this.deleteObsolete();
     const files = await disk.list(this.path);
-    await disk.remove(join(this.path, QUEUE_STAT_FILE));
+    await disk.remove(this.statFile.path);
     for (const { name } of files)
       if (parseSegmentFile(name)?.extension === 'data') await disk.remove(join(this.path, name));
     if (files.length > 0) await disk.syncDirectory(this.path);
   }
 
-  /** Writes `queue_stat.json`. That is only a cache, so it is neither synced nor replaced atomically. */
   async saveStat(): Promise<void> {
-    const stat = encodeQueueStat(this.segments);
-    if (!this.exists || this.savedStat?.equals(stat)) return;
-    await withFile(this.context.disk, join(this.path, QUEUE_STAT_FILE), (file) => writeTail(file, stat, 0));
-    this.savedStat = stat;
+    if (this.exists) await this.statFile.save(this.segments);
   }
 }

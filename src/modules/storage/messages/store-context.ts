@@ -27,6 +27,8 @@ export interface StoreLimits {
   readonly stepBytes: number;
   /** A data file's index remembers one record in every this many bytes. */
   readonly indexSpacingBytes: number;
+  /** A line of `queue_stat.json` describes at most this many segments. */
+  readonly statLineSegments: number;
   /** Publishers are blocked while less is free. */
   readonly minFreeBytes: number;
 }
@@ -41,6 +43,7 @@ export const DEFAULT_STORE_LIMITS: StoreLimits = {
   compactionRecords: 2000,
   stepBytes: 512 * KIB,
   indexSpacingBytes: 16 * KIB,
+  statLineSegments: 256,
   minFreeBytes: 50 * MIB,
 };
 

@@ -50,7 +50,7 @@ export async function recoverFolder(
       before && (segment.name.fromId === before.name.fromId || segment.name.fromId <= before.lastId);
     if (replaced || segment.name.fromId >= firstPendingId(series)) folder.obsolete.push(segment);
     else {
-      const cached = stat?.[segmentBaseName(segment.name)];
+      const cached = stat?.[segmentBaseName(segment.name)] ?? undefined;
       if (cached && !rescanAll && describes(cached, segment, series)) applyStat(segment, cached);
       else await rescan(context, segment, cached, firstPendingId(series));
       await applyReplayed(segment, replayed.get(series));

@@ -21,10 +21,15 @@ export interface Walk {
   readonly proceed?: () => Promise<boolean> | boolean;
 }
 
+/** The range of a file's ids, and the mean size of its records. */
+interface Contents {
+  readonly fromId: number;
+  readonly lastId: number;
+  readonly recordBytes: number;
+}
+
 /** A store keeps the indexes of so many files, so that its memory does not grow with what it holds. */
 const MAX_INDEXED_FILES = 256;
-/** A walk over this many spacings of the index costs less than a search. */
-const NEAR_SPACINGS = 4;
 
 /** A segment's file of records, with a sparse index of where they are. */
 export class DataFile {
@@ -56,20 +61,25 @@ export class DataFile {
   }
 
   /**
-   * Bisects the file until the index has a record shortly before `id`. That works because a frame is recognised
-   * at any offset. It gives up among large records, which are quick to walk over.
+   * Searches the file until the index has a record shortly before `id`. That works because a frame is recognised
+   * at any offset. It may stop short at very large records, of which a file has few.
    */
-  async approach(id: number, fromId: number, recordBytes: number): Promise<void> {
-    const spacing = this.context.limits.indexSpacingBytes;
+  async approach(id: number, { fromId, lastId, recordBytes }: Contents): Promise<void> {
+    const { indexSpacingBytes, stepBytes } = this.context.limits;
+    if (recordBytes > stepBytes) return;
+    const stride = Math.ceil(Math.max(indexSpacingBytes, recordBytes));
+    const index = lowerBound(this.indexedIds, id + 1);
     let { fromOffset, toOffset } = this.locate(id);
-    let lowId = this.indexedIds[lowerBound(this.indexedIds, id + 1) - 1] ?? fromId;
-    while (Math.min(toOffset - fromOffset, (id - lowId) * recordBytes) > NEAR_SPACINGS * spacing) {
-      const middle = Math.floor((fromOffset + toOffset) / 2);
-      const found = await this.recordNear(middle, spacing);
-      if (!found) return;
-      this.note(found.id, found.offset);
-      if (found.id <= id) [lowId, fromOffset] = [found.id, found.offset];
-      else toOffset = middle;
+    let [lowId, highId] = [this.indexedIds[index - 1] ?? fromId, this.indexedIds[index] ?? lastId + 1];
+    for (let step = 0; Math.min(toOffset - fromOffset, (id - lowId) * recordBytes) > 2 * stride; step++) {
+      // Among records of like sizes, the first guess is right. Halving in between bounds the search among others.
+      const share = step % 2 === 0 ? (id - lowId) / (highId - lowId) : 1 / 2;
+      const guess =
+        fromOffset + Math.floor(Math.max(share * (toOffset - fromOffset) - stride / 2, stride / 2));
+      const found = await this.recordNear(guess, 2 * stride);
+      if (found) this.note(found.id, found.offset);
+      if (found && found.id <= id) [lowId, fromOffset] = [found.id, found.offset];
+      else [highId, toOffset] = [found?.id ?? highId, guess];
     }
   }
 
@@ -122,12 +132,9 @@ export class DataFile {
     return gaps;
   }
 
-  /** Finds the first whole record in two spacings from `base`, which may lie within another record. */
-  private async recordNear(
-    base: number,
-    spacing: number,
-  ): Promise<{ id: number; offset: number } | undefined> {
-    const chunk = await this.context.disk.read(this.path, base, Math.min(2 * spacing, this.size - base));
+  /** Finds the first whole record from `base`, which may lie within another. It reads on if `size` is too little. */
+  private async recordNear(base: number, size: number): Promise<{ id: number; offset: number } | undefined> {
+    const chunk = await this.context.disk.read(this.path, base, Math.min(size, this.size - base));
     const view = viewOf(chunk);
     let found: { id: number; offset: number } | undefined;
     scanFrames(chunk, { base, fileSize: this.size, salt: this.salt }, (start, end) => {
@@ -135,7 +142,8 @@ export class DataFile {
         found = { id: idAt(view, start), offset: base + start - FRAME_HEADER_BYTES };
       return !found;
     });
-    return found;
+    const isOver = found || chunk.length < size || size >= this.context.limits.stepBytes;
+    return isOver ? found : this.recordNear(base, 4 * size);
   }
 
   /** Adds a record to the index, unless one close before it is there. Records may come in any order. */

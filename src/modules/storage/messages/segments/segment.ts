@@ -43,6 +43,8 @@ export class Segment {
    */
   savedLive: Totals = { count: 0, bodyBytes: 0 };
   savedDeliveredThroughId = 0;
+  /** The size of both files together when `queue_stat.json` last described them. */
+  listedBytes: number | undefined = undefined;
   /** This holds the changes since the start, and after `load` those in the acks file too. */
   readonly state = new StateChanges();
   /**
@@ -155,7 +157,7 @@ export class Segment {
       if (startId > lastId) return { records, throughId: lastId };
       const recordBytes = this.data.size / this.total.count;
       if (this.cursor.afterId !== startId - 1)
-        await this.data.approach(startId, this.name.fromId, recordBytes);
+        await this.data.approach(startId, { fromId: this.name.fromId, lastId, recordBytes });
       const indexed = this.data.locate(startId).fromOffset;
       const fromOffset = this.cursor.afterId < startId ? Math.max(this.cursor.offset, indexed) : indexed;
       const chunkBytes = Math.ceil(Math.min(limit.bytes, limit.messages * recordBytes));
