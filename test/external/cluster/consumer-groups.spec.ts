@@ -4,7 +4,7 @@ import { importBroker } from '../../../src/modules/cluster/import-broker.js';
 import { range } from '../../broker/scene.js';
 import { temporaryDirectory } from '../../support/cleanup.js';
 import { until } from '../../support/until.js';
-import { HERE, startNode } from './in-process-nodes.js';
+import { CuttableNetwork, HERE, startNode } from './in-process-nodes.js';
 import { useServer } from './local-cluster.js';
 
 const server = useServer({ standby: false });
@@ -53,6 +53,27 @@ it('a consumer group follows a stream on another node, while each of them moves'
   expect(await offsets(a, 50)).toEqual(range(50).map((n) => 1100 + 2 * n));
   expect(await view('g')).toMatchObject({ node: 'a', messages_lag: 0, messages_missed: 0, attention: [] });
 }, 60_000);
+
+it('a consumer group takes each message once, while the link to its stream comes and goes', async () => {
+  const { url } = await server.newDatabase();
+  const network = new CuttableNetwork();
+  const [a, b] = [await startNode('a', url), await startNode('b', url, {}, { network })];
+  const [atStream, atGroup] = [await a.channel(), await b.channel()];
+  const problems = async () => (await b.service.checkQueue('g')).following!.problems;
+  await atStream.assertQueue('log', { arguments: { 'x-queue-type': 'stream', ...HERE } });
+  await atGroup.assertQueue('g', { arguments: { 'x-follow': 'log', ...HERE } });
+  const { all } = await atGroup.collect('g', { noAck: true });
+  for (const round of range(2)) {
+    await Promise.all(range(600).map(() => atStream.put('log', 'x')));
+    network.cut();
+    await atStream.put('log', 'x');
+    await until(async () => (await problems()).includes('stream_unavailable'));
+    network.mend();
+    await until(() => all.length >= 601 * (round + 1));
+  }
+  expect(all.map(({ properties }) => properties.headers!['x-stream-offset'])).toEqual(range(1202));
+  await until(async () => (await problems()).length === 0);
+});
 
 it('a consumer group goes on from its position after an import into a cluster', async () => {
   const { url } = await server.newDatabase();

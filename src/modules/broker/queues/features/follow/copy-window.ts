@@ -17,6 +17,8 @@ export class CopyWindow {
   private neededBytes = 0;
   /** The sizes of retries are not kept, so they are taken to be like the latest copies. */
   private meanBytes = 0;
+  /** Reads grow with the run of unselected messages, or a low length limit would have them read one by one. */
+  private passedCount = 0;
 
   constructor(private readonly queue: Pick<QueueInternals, 'core' | 'delays'>) {}
 
@@ -44,13 +46,21 @@ export class CopyWindow {
     const { unheldCount: count, unheldBytes: bodyBytes } = lanes;
     if (2 * count > WINDOW.messages || 2 * bodyBytes > WINDOW.bytes) return undefined;
     if (!this.fits(this.neededBytes) || this.isBlocked) return undefined;
-    const messages = Math.min(WINDOW.messages - count, Math.max(this.maxLength - readyCount, 1));
+    const messages = Math.min(
+      WINDOW.messages - count,
+      Math.max(this.maxLength - readyCount, this.passedCount, 1),
+    );
     return { messages, bytes: WINDOW.bytes - bodyBytes };
+  }
+
+  passedOver(count: number): void {
+    this.passedCount += count;
   }
 
   /** Says whether a message that was read may be copied now. */
   admits({ bodySize }: Message): boolean {
     const fits = this.fits(bodySize);
+    this.passedCount = 0;
     this.neededBytes = fits ? 0 : bodySize;
     this.meanBytes += (bodySize - this.meanBytes) / 16;
     return fits;

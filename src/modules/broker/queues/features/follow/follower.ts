@@ -239,8 +239,9 @@ export class Follower implements QueueComponent {
     this.attempt = this.attemptEnded = undefined;
   }
 
-  private copy({ messages, resumeOffset }: StreamPage): void {
+  private copy({ messages, fromOffset, resumeOffset }: StreamPage): void {
     const { queue, tracker } = this;
+    if (messages.length === 0) this.window.passedOver(resumeOffset - fromOffset);
     queue.core.atomically(() => {
       for (const { offset, message } of messages) {
         if (this.hasDiedHere(message)) continue;
