@@ -27,7 +27,7 @@ import { fileError, sizeOf, Volume } from './volume.js';
 
 const LIVES_PER_SEED = 25;
 const EXPECTED_LOGS =
-  /torn write|unfinished write|is rebuilt|ENOSPC|EIO|written again|journal cannot be written|which retention dropped first/;
+  /torn write|unfinished write|is rebuilt|ENOSPC|EIO|written again|journal cannot be written|which retention dropped first|was moved from offset/;
 
 const AMBUSHES = [
   /^rename/,
