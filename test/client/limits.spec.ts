@@ -1,5 +1,7 @@
 import { describe, expect, jest, test } from '@jest/globals';
+import { KeyPace } from '../../libs/mq-client/src/consuming/key-pace.js';
 import { StartPace } from '../../libs/mq-client/src/consuming/start-pace.js';
+import { WorkQueue } from '../../libs/mq-client/src/consuming/work-queue.js';
 import { type MqConsumerOptions, MqDefer } from '../../libs/mq-client/src/index.js';
 import { onCleanup } from '../support/cleanup.js';
 import { until } from '../support/until.js';
@@ -113,6 +115,22 @@ test('lets no window hold a start too many while it catches up', () => {
   });
   jest.useRealTimers();
   expect(admitted).toEqual([true, true, true, false, true]);
+});
+
+test('keeps apart the starts of each key, and lets other keys pass', () => {
+  jest.useFakeTimers();
+  onCleanup(() => void jest.useRealTimers());
+  const [starts, beganMs] = [[] as string[], performance.now()];
+  const scheduler = { schedule: (start: () => void) => process.nextTick(start) };
+  const work = new WorkQueue({ concurrency: 9 } as never, scheduler as never, ({ deliveries }) =>
+    starts.push(`${deliveries[0]!.headers.name as string} ${performance.now() - beganMs}`),
+  );
+  work.keyPace = new KeyPace({ max: 5, perMs: 1000 });
+  for (const name of ['a1', 'a2', 'a3', 'b1', 'b2'])
+    work.add({} as never, { headers: { name, 'x-fair-key': name[0] } } as never);
+  jest.advanceTimersByTime(1000);
+  jest.useRealTimers();
+  expect(starts).toEqual(['a1 0', 'b1 0', 'a2 180', 'b2 180', 'a3 360']);
 });
 
 describe('refuses by name', () => {

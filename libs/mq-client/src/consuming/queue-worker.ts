@@ -9,6 +9,7 @@ import type { CallScheduler } from './call-scheduler.js';
 import type { ConsumerChannel } from './consumer-channel.js';
 import type { Delivery } from './delivery.js';
 import { unmatched } from './failure.js';
+import { KeyPace } from './key-pace.js';
 import { limitArguments } from './limits.js';
 import { PrefetchWindow } from './prefetch-window.js';
 import { MAX_PREFETCH, type QueuePlan, type Recipient } from './queue-plan.js';
@@ -101,9 +102,7 @@ export class QueueWorker {
       ...(channel.connection.supportsLimits &&
         limitArguments(plan, startableAtOnce(plan, this.recipients.length))),
     };
-    // After a test has moved the broker's clock, all that fell due is meant to run at once.
-    if (plan.rate && !(await describeQueue(channel.amqp, channel.brokerQueue))?.hasMovableClock)
-      this.work.pace ??= new StartPace(plan.rate);
+    if (plan.rate || plan.perKey?.rate) await this.keepPace(channel);
     const receive = (message: ConsumeMessage | null): void =>
       message ? this.receive(channel, message) : onCancel();
     const subscription = new Subscription(channel, { noAck, arguments: extensions || {} }, receive);
@@ -145,6 +144,14 @@ export class QueueWorker {
     if (!this.noAck) return;
     for (const delivery of this.setAside.splice(0)) this.route(delivery);
     this.work.completeBatches();
+  }
+
+  private async keepPace(channel: ConsumerChannel): Promise<void> {
+    const { rate, perKey, batch } = this.plan;
+    // After a test has moved the broker's clock, all that fell due is meant to run at once.
+    if ((await describeQueue(channel.amqp, channel.brokerQueue))?.hasMovableClock) return;
+    if (rate) this.work.pace ??= new StartPace(rate);
+    if (perKey?.rate && !batch) this.work.keyPace ??= new KeyPace(perKey.rate);
   }
 
   private receive(channel: ConsumerChannel, message: ConsumeMessage): void {

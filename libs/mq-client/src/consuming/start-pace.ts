@@ -2,7 +2,7 @@ import Denque from 'denque';
 import { MAX_TIMER_MS } from '../checks.js';
 
 /** A start that is at most this late does not push the later ones back, since timers are never exact. */
-const SLACK_MS = 20;
+export const SLACK_MS = 20;
 /** Under a higher limit than this, the starts are only kept apart, and not counted as well. */
 const MAX_COUNTED = 10_000;
 

@@ -1,6 +1,7 @@
 import Denque from 'denque';
 import type { CallScheduler } from './call-scheduler.js';
 import type { Delivery } from './delivery.js';
+import type { KeyPace } from './key-pace.js';
 import type { QueuePlan, Recipient } from './queue-plan.js';
 import type { StartPace } from './start-pace.js';
 
@@ -19,6 +20,8 @@ export class WorkQueue {
   backlog = 0;
   running = 0;
   pace: StartPace | undefined;
+  /** A batch has messages of many keys, so a queue with batches has none. */
+  keyPace: KeyPace | undefined;
   private readonly forming = new Map<Recipient, Task>();
   private readonly ready = new Denque<Task>();
   private isScheduled = false;
@@ -95,24 +98,31 @@ export class WorkQueue {
     this.scheduleNext();
   }
 
-  private get canStart(): boolean {
-    const hasWork = !this.isSuspended && this.freeSlots > 0 && !this.ready.isEmpty();
-    return hasWork && (this.pace?.admits(() => this.scheduleNext()) ?? true);
+  /** The position of the task that may start now, if one may. */
+  private nextToStart(): number | undefined {
+    const { ready, pace, keyPace } = this;
+    if (this.isSuspended || this.freeSlots <= 0 || ready.isEmpty()) return undefined;
+    if (pace && !pace.admits(this.scheduleNext)) return undefined;
+    if (!keyPace) return 0;
+    const count = Math.min(ready.length, this.plan.concurrency);
+    return keyPace.firstAdmitted(count, (at) => ready.peekAt(at)!.deliveries[0]!, this.scheduleNext);
   }
 
-  private scheduleNext(): void {
-    if (this.isScheduled || !this.canStart) return;
+  private readonly scheduleNext = (): void => {
+    if (this.isScheduled || this.nextToStart() === undefined) return;
     this.isScheduled = true;
     this.scheduler.schedule(this.startNext);
-  }
+  };
 
   private readonly startNext = (): void => {
     this.isScheduled = false;
-    if (!this.canStart) return;
-    const task = this.ready.shift()!;
+    const at = this.nextToStart();
+    if (at === undefined) return;
+    const task = at === 0 ? this.ready.shift()! : this.ready.removeOne(at)!;
     this.backlog -= task.deliveries.length;
     this.running++;
     this.pace?.started(task.deliveries.length);
+    this.keyPace?.started(task.deliveries[0]!);
     this.scheduleNext();
     this.run(task);
   };
