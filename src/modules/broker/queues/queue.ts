@@ -177,7 +177,8 @@ export class Queue implements QueueHandle {
     const { follower } = this;
     if (follower) await follower.look();
     const { readyCount, readyBytes, unsettled, consumers, lanes, counters, context, late } = this.core;
-    const head = lanes.next()?.head();
+    // While limits hold every key back no message is next, but the backlog still ages.
+    const head = (lanes.next() ?? lanes.oldest())?.head();
     const scheduled = this.components.find(schedules);
     return {
       ready: readyCount + (late?.returningCount ?? 0),

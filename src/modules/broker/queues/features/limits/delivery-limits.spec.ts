@@ -151,6 +151,29 @@ it('forgets its logs, in memory and in the store, once their windows have passed
   expect([lone.stored, lone.memory.features < 1000]).toEqual([[], true]);
 });
 
+it('keeps nothing for the messages that expire while their key waits, and still wakes the key', async () => {
+  const lone = queueWith({ 'x-key-rate-limit': 1, 'x-key-rate-window': 60_000, 'x-message-ttl': 5 }, 'a1');
+  const { seen } = await lone.consume(Infinity, { noAck: true });
+  const memoryAfterExpiry = async () => {
+    lone.publish('expires', { fairKey: 'a' });
+    await lone.pass(10);
+    return lone.memory.features;
+  };
+  expect(await memoryAfterExpiry()).toBe(await memoryAfterExpiry());
+  await lone.pass(59_978);
+  lone.publish('a2', { fairKey: 'a' });
+  expect(seen).toEqual(['a1']);
+  await lone.pass(3);
+  expect(seen).toEqual(['a1', 'a2']);
+});
+
+it.each(['a1 a2', '_1 _2'])('gives the age of a backlog whose keys are all held (%s)', async (names) => {
+  const lone = queueWith({ 'x-key-max-active': 1 }, names);
+  await lone.consume();
+  await lone.pass(5000);
+  expect(await lone.queue.status()).toMatchObject({ heldBy: 'key-max-active', headAgeMs: 5000 });
+});
+
 it('makes a key wait when too many are being counted', async () => {
   const lone = new LoneQueue({ 'x-key-rate-limit': 5 }, [], undefined, { maxFairKeys: 2 });
   const { seen } = await lone.consume(Infinity, { noAck: true });

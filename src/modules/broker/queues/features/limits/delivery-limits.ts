@@ -1,4 +1,3 @@
-import { SlidingMap } from '../../../../../common/sliding-map.js';
 import { preconditionFailed } from '../../../broker-error.js';
 import { Deadline } from '../../../broker-time.js';
 import type { BrokerContext } from '../../../context.js';
@@ -14,8 +13,8 @@ import type { FairKey } from '../../ready/fair/key-line.js';
 import type { Lanes } from '../../ready/lanes.js';
 import type { Limits } from '../../settings/limit-settings.js';
 import type { DeferralScope } from '../deferral.js';
-import { DueHeap } from '../delays/due-heap.js';
 import { DeferralHolds } from './deferral-holds.js';
+import { KeyWakeups } from './key-wakeups.js';
 import { RateWindows } from './rate-windows.js';
 
 /** Every delivery is checked against each, and a deploy needs only two. */
@@ -42,14 +41,12 @@ export class DeliveryLimits implements KeyLimits {
   private keyMaxActive = Infinity;
   private readonly rates: RateWindows;
   private readonly deferrals = new DeferralHolds();
-  /** The keys that wait for their rate. The heap holds a ticket for each. */
-  private wakeups = new DueHeap();
-  private readonly keysByTicket = new SlidingMap<FairKey>();
-  private lastTicket = 0;
+  private readonly wakeups: KeyWakeups;
   private readonly deadline: Deadline;
 
   constructor(private readonly queue: LimitsView) {
     this.rates = new RateWindows(queue);
+    this.wakeups = new KeyWakeups(queue.context.memory);
     this.deadline = new Deadline(queue.context.clock, () => this.ring());
   }
 
@@ -110,8 +107,7 @@ export class DeliveryLimits implements KeyLimits {
   hold(key: FairKey): KeyHold | undefined {
     const hold = this.holdOnKey(key.name);
     if (hold !== 'key-rate-limit') return hold;
-    this.keysByTicket.add(++this.lastTicket, key);
-    this.wakeups.push(this.opensAtMs(key.name), this.lastTicket);
+    this.wakeups.add(key.name, this.opensAtMs(key.name));
     this.deadline.noLaterThan(this.wakeups.firstDueAtMs, this.queue.context.time.nowMs());
     return hold;
   }
@@ -145,9 +141,7 @@ export class DeliveryLimits implements KeyLimits {
   /** Hears of every retry that stops waiting. The caller pumps the queue. */
   endDeferral(id: number): void {
     const name = this.deferrals.end(id);
-    const { keys } = this.queue.lanes;
-    const key = typeof name === 'string' ? keys!.find(name) : undefined;
-    if (key) keys!.wake(key);
+    if (typeof name === 'string') this.wake(name);
   }
 
   /** A purge ends the deferrals with their messages. What was delivered still counts towards the rates. */
@@ -158,6 +152,7 @@ export class DeliveryLimits implements KeyLimits {
 
   close(): void {
     this.deadline.cancel();
+    this.wakeups.clear();
     this.rates.close();
   }
 
@@ -180,10 +175,15 @@ export class DeliveryLimits implements KeyLimits {
     this.wakeKeys();
   }
 
+  private wake(name: string): void {
+    const keys = this.queue.lanes.keys!;
+    const key = keys.find(name);
+    if (key) keys.wake(key);
+  }
+
   /** Every key is looked at anew when its turn comes. */
   private wakeKeys(): void {
-    this.wakeups = new DueHeap();
-    this.keysByTicket.clear();
+    this.wakeups.clear();
     this.queue.lanes.keys?.wakeAll();
   }
 
@@ -191,7 +191,7 @@ export class DeliveryLimits implements KeyLimits {
     const { queue, wakeups } = this;
     const nowMs = queue.context.time.nowMs();
     for (let left = WOKEN_PER_TURN; left > 0 && wakeups.firstDueAtMs <= nowMs; left--)
-      queue.lanes.keys!.wake(this.keysByTicket.take(wakeups.pop())!);
+      this.wake(wakeups.pop());
     if (wakeups.size > 0) this.deadline.noLaterThan(wakeups.firstDueAtMs, nowMs);
     queue.pump();
   }
