@@ -7,6 +7,7 @@ import {
   isEnd,
   readChange,
   readDetails,
+  readId,
   readStart,
 } from '../../src/modules/broker/queues/features/jobs/job-records.js';
 import { holdsMessages, SERIES } from '../../src/modules/broker/queues/queue-storage.js';
@@ -33,7 +34,7 @@ export function auditJobs(users: JobUsers, found: readonly FoundRecord[]) {
     const statuses = new Map<string, Parameters<JobUsers['check']>[1]>();
     const expected: string[] = [];
     for (const start of inSeries((series) => series === SERIES.jobStarts)) {
-      const { id, state: first } = readStart(start);
+      const [id, first] = [readId(start), readStart(start).state];
       const [change, second] = changes.filter((record) => readChange(record).run === start.id);
       assert.ok(!second && !statuses.has(id), `the job ${id} has two states`);
       const { state, messageId } = change ? readChange(change) : { state: first, messageId: start.id };

@@ -1,3 +1,4 @@
+import { crc32 } from 'node:zlib';
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { anyBytes, FUZZ, mutated, valueOr } from '../../../../../test/support/fuzz.js';
@@ -5,6 +6,7 @@ import { Message } from '../../../broker/message/message.js';
 import { JournalFile } from '../journal/journal-file.js';
 import { BlockPool, JournalImage } from '../journal/journal-image.js';
 import { decodeQueueStat, encodeQueueStat } from '../queue-stat.js';
+import { checksum } from './checksum.js';
 import { fileHeader, refuseNewerFormat } from './file-header.js';
 import { FRAME_HEADER_BYTES, FrameBuffer, scanFrames, viewOf } from './frames.js';
 import { IdRanges } from './id-ranges.js';
@@ -46,6 +48,20 @@ function payloadsOf(file: Buffer, salt: number) {
 }
 
 describe('frames', () => {
+  it('have the CRC-32 of zlib at every length', () => {
+    const bytes = fc.uint8Array({ minLength: 200, maxLength: 200 });
+    fc.assert(
+      fc.property(bytes, fc.nat(8), fc.nat(0xffffffff), (source, start, seed) => {
+        const lengths = Array.from({ length: 192 }, (_, length) => length + 1);
+        const view = viewOf(Buffer.from(source));
+        expect(lengths.map((length) => checksum(view, start, length, seed))).toEqual(
+          lengths.map((length) => crc32(source.subarray(start, start + length), seed)),
+        );
+      }),
+      { ...FUZZ, numRuns: 50 },
+    );
+  });
+
   it('lose only the one with a changed byte', () => {
     const payloads = fc.array(
       anyBytes.filter(({ length }) => length > 0),

@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import { checksum } from './checksum.js';
 
 /** A frame's header holds the payload's length, a check of that length, and the payload's CRC-32. */
 export const FRAME_HEADER_BYTES = 12;
@@ -24,7 +25,7 @@ export class FrameBuffer {
   seal(start: number, base: number, salt: number): void {
     const seed = seedAt(base + start, salt);
     const length = this.size - start - FRAME_HEADER_BYTES;
-    const crc = length === 0 ? seed : checksum(this.bytes, start + FRAME_HEADER_BYTES, length, seed);
+    const crc = checksum(this.view, start + FRAME_HEADER_BYTES, length, seed);
     writeHeader(this.view, start, length, seed, crc);
   }
 
@@ -81,10 +82,6 @@ function lengthCheck(length: number, seed: number): number {
   return Math.imul(length ^ seed, 0x85ebca6b) ^ 0x4e4d5146;
 }
 
-function checksum(bytes: Buffer, start: number, length: number, seed: number): number {
-  return crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + start, length), seed);
-}
-
 export interface ScanResult {
   /** The scan came this far into the chunk. */
   readonly consumed: number;
@@ -118,7 +115,7 @@ export function scanFrames(
       offset++;
     else if (end > chunk.length) return { consumed: offset, wanted: end - offset };
     else if (isUnwanted?.(start, end)) offset = end;
-    else if (view.getUint32(offset + 8, true) !== checksum(chunk, start, length, seed)) offset++;
+    else if (view.getUint32(offset + 8, true) !== checksum(view, start, length, seed)) offset++;
     else if (visit(start, end)) offset = end;
     else return { consumed: end, wanted: 0 };
   }

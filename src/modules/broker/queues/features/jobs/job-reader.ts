@@ -3,7 +3,7 @@ import { MIB } from '../../../limits.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
 import { SCAN_LIMIT } from '../../queue-storage.js';
 import type { JobPage, JobState, JobStatus } from './job-operations.js';
-import { isEnd, readChange, readDetails, readStart } from './job-records.js';
+import { isEnd, readChange, readDetails, readId } from './job-records.js';
 import type { Jobs } from './jobs.js';
 
 const MAX_PAGE_BYTES = 4 * MIB;
@@ -61,7 +61,7 @@ export class JobReader {
       for (const start of page) {
         if (isFull(picked.length)) break;
         [afterId, scanned] = [start.id, scanned + 1];
-        const seen = this.sight(readStart(start).id);
+        const seen = this.sight(readId(start));
         if (seen?.run !== start.id || (wanted && seen.state !== wanted)) continue;
         picked.push([seen, start]);
         bytes += seen.bytes;

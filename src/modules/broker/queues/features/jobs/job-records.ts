@@ -1,5 +1,6 @@
 import { Message } from '../../../message/message.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
+import { digestId } from './id-digest.js';
 import type { EndState, JobState } from './job-operations.js';
 
 // A job has a start record, which never changes, and from its first change on one state record, which each
@@ -49,13 +50,18 @@ export function startRecord(run: number, start: JobStart, atMs: number, dueAtMs:
   return recordIn(scratch, START.id + scratch.write(start.id, HEAD + START.id), run, atMs, dueAtMs, 0);
 }
 
-export function readStart(record: StoredMessage): JobStart {
-  const body = bodyOf(record);
+/** It leaves the id as bytes, and writes their digest to `digest`. */
+export function readStart(record: StoredMessage, digest?: Int32Array): Omit<JobStart, 'id'> {
+  const { buffer, bodyStart } = inOnePiece(record);
+  if (digest) digestId(buffer, bodyStart + START.id, bodyStart + record.message.bodySize, digest);
   return {
-    id: body.toString('utf8', START.id),
-    state: STORED_STATES[body[START.state]!]!,
-    parentTag: body.readInt32LE(START.parentTag),
+    state: STORED_STATES[buffer[bodyStart + START.state]!]!,
+    parentTag: buffer.readInt32LE(bodyStart + START.parentTag),
   };
+}
+
+export function readId(start: StoredMessage): string {
+  return bodyOf(start).toString('utf8', START.id);
 }
 
 /** `details` is the JSON of `JobDetails`, or empty. The record is valid until the next is made. */
@@ -78,14 +84,18 @@ export function stateRecord(
 }
 
 export function readChange(record: StoredMessage): JobChange {
-  const body = bodyOf(record);
+  const { buffer, bodyStart } = inOnePiece(record);
   return {
-    state: STORED_STATES[body[STATE.state]!]!,
-    run: body.readDoubleLE(STATE.run),
-    messageId: body.readDoubleLE(STATE.messageId),
+    state: STORED_STATES[buffer[bodyStart + STATE.state]!]!,
+    run: buffer.readDoubleLE(bodyStart + STATE.run),
+    messageId: buffer.readDoubleLE(bodyStart + STATE.messageId),
     attempt: record.failedAttempts,
-    startedAtMs: body.readDoubleLE(STATE.startedAtMs),
+    startedAtMs: buffer.readDoubleLE(bodyStart + STATE.startedAtMs),
   };
+}
+
+export function hasDetails(stateRecordBytes: number): boolean {
+  return stateRecordBytes > STATE.details;
 }
 
 export function readDetails(record: StoredMessage): JobDetails {
@@ -113,6 +123,11 @@ export function recordOf(id: number, atMs: number, ...body: Uint8Array[]): Store
 export function bodyOf({ message }: StoredMessage): Buffer {
   const pieces = message.bodyPieces();
   return pieces.length === 1 ? pieces[0]! : message.body();
+}
+
+/** A queue reads millions of records when it opens, so it makes no view of each body. */
+function inOnePiece({ message }: StoredMessage): Pick<Message, 'buffer' | 'bodyStart'> {
+  return message.bodyChunks ? { buffer: message.body(), bodyStart: 0 } : message;
 }
 
 function recordIn(

@@ -65,12 +65,13 @@ export class JobStore {
 
   async recover(): Promise<void> {
     const { index } = this;
+    const digest = new Int32Array(DIGEST_WORDS);
     await this.scan(SERIES.jobStarts, (record) => {
-      const { id, state, parentTag } = readStart(record);
+      const { state, parentTag } = readStart(record, digest);
       // Only damage to the files can bring back an earlier run of the same id.
-      const earlier = this.find(id);
+      const earlier = index.find(digest);
       if (earlier !== NO_ROW) this.remove(earlier);
-      index.add(this.digest, record.id, state, record.message.bodySize, parentTag);
+      index.add(digest, record.id, state, record.message.bodySize, parentTag);
     });
     await this.scan(SERIES.jobStates, (record) => {
       const { state, run, messageId, attempt, startedAtMs } = readChange(record);
