@@ -117,6 +117,21 @@ describe('a job', () => {
     expect(await status(await reopen(), 'a')).toMatchObject({ state: 'ready', attempt: 1, progress: [1] });
   });
 
+  test.each([0, 1000])('loses a progress that is %i ms old when it is delivered again', async (ageMs) => {
+    const { client, advance } = await scene();
+    await client.put('q', 'work', job('a'));
+    const message = await take(client);
+    settle(client, message, 'progress', '70');
+    await status(client, 'a');
+    await advance(ageMs);
+    client.nack(message);
+    expect(await status(client, 'a')).toMatchObject({ state: 'ready', progress: 70 });
+    const again = await take(client);
+    expect(await status(client, 'a')).not.toHaveProperty('progress');
+    client.ack(again);
+    expect(await ended(client, 'a')).not.toHaveProperty('progress');
+  });
+
   test('is not added again while it is unfinished, and runs anew once it has ended', async () => {
     const { client, ready } = await scene();
     for (const body of ['first', 'second']) await client.put('q', body, job(7));

@@ -1,6 +1,6 @@
 import { NO_ROW } from '../../../../../common/row-table.js';
 import { Deadline } from '../../../broker-time.js';
-import { detailsText } from './job-records.js';
+import { detailsText, hasDetails } from './job-records.js';
 import type { JobStore } from './job-store.js';
 
 /** A consumer may report as often as it likes, and no alarm holds it back, so reports are stored only this often. */
@@ -40,6 +40,15 @@ export class JobProgress {
     this.unstored.delete(messageId);
     this.store.charge(-progress.length - ENTRY_BYTES);
     return progress;
+  }
+
+  /** A message that comes back from a consumer keeps its number, and so its progress, until it is delivered again. */
+  reset(row: number): void {
+    const { store } = this;
+    const messageId = store.index.messageId(row);
+    this.take(messageId);
+    if (hasDetails(store.index.stateBytes(row)))
+      store.queue.atomically(() => store.change(row, 'ready', messageId, ''));
   }
 
   close(): void {

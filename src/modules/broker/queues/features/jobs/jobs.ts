@@ -132,7 +132,9 @@ export class Jobs implements QueueComponent, MessageWatcher {
 
   delivered({ id, failedAttempts }: StoredMessage): void {
     const row = this.index.findByMessage(id);
-    if (row !== NO_ROW) this.index.setAttempt(row, failedAttempts + 1, this.queue.context.time.nowMs());
+    if (row === NO_ROW) return;
+    this.index.setAttempt(row, failedAttempts + 1, this.queue.context.time.nowMs());
+    this.progress.reset(row);
   }
 
   moved(fromId: number, to: StoredMessage, state: WaitingState): void {
