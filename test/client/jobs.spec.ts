@@ -64,6 +64,14 @@ describe('a job', () => {
     );
   });
 
+  test('does not wait an hour in silence for a timeout that is given in another way', async () => {
+    const { mq, logs } = await setUp();
+    const job = mq.job('exports', 'none');
+    expect((await failureOf(job.result(5000 as never))).message).toMatch(/such as { timeoutMs }/);
+    await failureOf(job.result({ timeout: 5000 } as never));
+    expect(logs).toEqual([expect.stringContaining('Did you mean "timeoutMs"?')]);
+  });
+
   test('has its result awaited through a lost connection', async () => {
     const { mq, broker, relay } = await setUp();
     const job = await mq.enqueue('exports', 1);

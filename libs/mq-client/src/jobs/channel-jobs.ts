@@ -37,7 +37,7 @@ export class ChannelJobs implements DeliveryJobs {
   }
 
   named(id: string): MqJob {
-    return new MqJob(this.runtime.operations, this.channel.brokerQueue, id);
+    return new MqJob(this.runtime, this.channel.brokerQueue, id);
   }
 
   reportProgress(delivery: Delivery, progress: unknown): void {

@@ -48,18 +48,18 @@ export function asJob(message: Outgoing, feature: string, id: string | number): 
 }
 
 export function jobOf<Result>(
-  { operations }: MqRuntime,
+  runtime: MqRuntime,
   target: MqTarget,
   { routingKey, properties }: Outgoing,
 ): MqJob<Result> {
-  return new MqJob(operations, routingKey, properties.headers[JOB_ID_HEADER] as string, termsOf(target));
+  return new MqJob(runtime, routingKey, properties.headers[JOB_ID_HEADER] as string, termsOf(target));
 }
 
 export function jobNamed<Result>(
-  { operations, settings }: MqRuntime,
+  runtime: MqRuntime,
   queue: string | MqContract,
   id: string | number,
 ): MqJob<Result> {
-  const name = checkText('queue', queueNameOf(settings, queueOf(queue)), 1, MAX_NAME_BYTES);
-  return new MqJob(operations, name, checkJobId(id), termsOf(queue));
+  const name = checkText('queue', queueNameOf(runtime.settings, queueOf(queue)), 1, MAX_NAME_BYTES);
+  return new MqJob(runtime, name, checkJobId(id), termsOf(queue));
 }

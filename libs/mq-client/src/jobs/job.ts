@@ -1,15 +1,22 @@
-import { checkDuration, checkText, MAX_DELAY_MS, MAX_NAME_BYTES } from '../checks.js';
+import { checkDuration, checkText, invalid, MAX_DELAY_MS, MAX_NAME_BYTES } from '../checks.js';
 import type { Operations } from '../connection/operations.js';
 import type { Terms } from '../contracts/contract.js';
 import { readResult } from '../contracts/reply.js';
 import { MqJobError, MqOperationError } from '../errors.js';
 import { quote } from '../text.js';
+import type { OptionTable, UnknownOptions } from '../unknown-options.js';
 import type { MqChildOutcome, MqJobStatus } from './job-types.js';
 
 const DEFAULT_RESULT_TIMEOUT_MS = 3_600_000;
 /** The broker forgets a wait after this long, so that one whose caller has gone does not stay for ever. */
 const RENEW_WAIT_MS = 30_000;
 const ANSWER_GRACE_MS = 1_000;
+const RESULT_OPTIONS: OptionTable = { names: { timeoutMs: true } };
+
+interface JobRuntime {
+  readonly operations: Operations;
+  readonly unknownOptions: UnknownOptions;
+}
 
 export function checkJobId(id: string | number, maxBytes: number = MAX_NAME_BYTES): string {
   return checkText('jobId', Number.isFinite(id) ? String(id) : id, 1, maxBytes);
@@ -17,18 +24,18 @@ export function checkJobId(id: string | number, maxBytes: number = MAX_NAME_BYTE
 
 /** Names a job, and holds none of its state. After its id is enqueued again, it names the new run. */
 export class MqJob<Result = unknown> {
-  readonly #operations: Operations;
+  readonly #runtime: JobRuntime;
   readonly #terms: Terms | undefined;
 
   /** @internal */
   constructor(
-    operations: Operations,
+    runtime: JobRuntime,
     /** The queue's name in the broker. */
     readonly queue: string,
     readonly id: string,
     terms?: Terms,
   ) {
-    this.#operations = operations;
+    this.#runtime = runtime;
     this.#terms = terms;
   }
 
@@ -41,6 +48,9 @@ export class MqJob<Result = unknown> {
 
   /** Resolves with what the handler returned, or rejects with `MqJobError`. It waits an hour by default, also through outages. */
   async result(options: { timeoutMs?: number } = {}): Promise<Result> {
+    if (typeof options !== 'object' || options === null)
+      throw invalid('the options of job.result', 'an object, such as { timeoutMs }', options);
+    this.#runtime.unknownOptions.check('job.result', options, RESULT_OPTIONS);
     const timeoutMs = checkDuration(
       'timeoutMs',
       options.timeoutMs ?? DEFAULT_RESULT_TIMEOUT_MS,
@@ -100,7 +110,7 @@ export class MqJob<Result = unknown> {
     request: object = {},
     timeoutMs?: number,
   ): Promise<Answer> {
-    return this.#operations.call({
+    return this.#runtime.operations.call({
       feature,
       queue: this.queue,
       operation,
