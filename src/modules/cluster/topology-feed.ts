@@ -5,6 +5,7 @@ import { Pacer, type Steps } from '../../common/pacer.js';
 import { decodeFieldTable } from '../../codec/field-table.js';
 import type { StoredTopology, TopologyChange } from '../broker/ports/topology-store.js';
 import type { ClusterView, NodeRecord, NodeReport, Placement } from './cluster-view.js';
+import { measureClockOffset } from './database/clock-offset.js';
 import type { ConnectionPool } from './database/database.js';
 import { NODES } from './leases.js';
 
@@ -39,7 +40,7 @@ interface Head {
 // Each is one statement, so that all of its parts are from one moment.
 const HEAD = `format, version, users_version, ${NODES} AS nodes`;
 const SNAPSHOT = `
-  SELECT ${HEAD}, extract(epoch FROM clock_timestamp())::float8 * 1000 AS now_ms,
+  SELECT ${HEAD},
     ${[...Object.keys(KINDS), 'placements'].map((table) => `ARRAY(SELECT to_json(t) FROM ${table} t) AS ${table}`).join(', ')}
   FROM cluster`;
 /** An answer is parsed in one go, so a long log is read in pages. */
@@ -74,11 +75,9 @@ export class TopologyFeed {
   }
 
   async load(): Promise<StoredTopology> {
-    const [all] = await this.pool.query<
-      Head & Record<Table, Row[]> & { placements: Placement[]; now_ms: number }
-    >(SNAPSHOT);
     // Times of messages go from node to node, so all of them count by the database's clock.
-    const clockOffsetMs = Math.round(all!.now_ms - this.clock.wallMs());
+    const clockOffsetMs = await measureClockOffset(this.pool, this.clock);
+    const [all] = await this.pool.query<Head & Record<Table, Row[]> & { placements: Placement[] }>(SNAPSHOT);
     this.progress.version = Number(all!.version);
     this.view.format = all!.format;
     this.view.setNodes(all!.nodes);
