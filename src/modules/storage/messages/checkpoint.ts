@@ -27,13 +27,17 @@ export async function saveMessages(
  * called only once the journal has synced them.
  */
 export function prepareAcks(folder: QueueFolder): () => Promise<void> {
-  const saves = [...folder.allSeries.values()].flatMap(({ segments, deliveredThroughId }) =>
-    segments.map((segment) => ({ segment, save: segment.prepareSave(deliveredThroughId) })),
-  );
+  const saves: Array<{ segment: Segment; save: () => Promise<void> }> = [];
+  for (const { segments, deliveredThroughId } of folder.allSeries.values()) {
+    for (const segment of segments) {
+      const save = segment.prepareSave(deliveredThroughId);
+      if (save) saves.push({ segment, save });
+    }
+  }
   return async () => {
     for (const { segment, save } of saves) {
-      if (save && segment.acks.size === 0) folder.namesChanged = true;
-      await save?.();
+      if (segment.acks.size === 0) folder.namesChanged = true;
+      await save();
     }
   };
 }

@@ -48,7 +48,8 @@ export class QueueFolder {
   }
 
   get segments(): Segment[] {
-    return [...this.allSeries.values()].flatMap((series) => series.segments);
+    // A long stream has many, and `flatMap` copies them many times more slowly.
+    return ([] as Segment[]).concat(...[...this.allSeries.values()].map(({ segments }) => segments));
   }
 
   series(number: number): Series {
