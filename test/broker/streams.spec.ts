@@ -216,6 +216,16 @@ describe('retention', () => {
     await eventually(() => expect(runtime.running!.context.memory).toMatchObject({ ready: 0, reading: 0 }));
   });
 
+  it('drops nothing at a restart because its newest message has large headers', async () => {
+    const { client, reopen, has } = await scene({ ...STREAM, 'x-max-length-bytes': 200_000 });
+    await fill(client, 300, 50);
+    await client.put('q', 'failed', headers({ stack: 'x'.repeat(8000) }));
+    const next = await reopen();
+    await fill(next, 300, 50);
+    expect(await read(next, 1, 'first')).toEqual(['0@0']);
+    await has({ firstOffset: 0, nextOffset: 601 });
+  });
+
   it('empties a stream by age, which then numbers on through restarts', async () => {
     const { client, advance, reopen, has } = await scene({ ...STREAM, 'x-max-age': '1h' });
     await fill(client, 3);

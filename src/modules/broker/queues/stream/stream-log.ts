@@ -10,6 +10,8 @@ import { type Boundary, BOUNDARY_BODY_BYTES, decodeBoundary, encodeBoundary, ORI
 /** A record takes this much in a file beside its message. */
 const RECORD_OVERHEAD_BYTES = 54;
 const SYNC_RETRY_MS = 250;
+/** A start reads this much of the newest segment, to learn its size. */
+const MAX_MEASURED_BYTES = 64 * KIB;
 /** A read of this size costs little more than one of a single record. */
 export const PROBE: ReadLimit = { messages: 256, bytes: 16 * KIB };
 
@@ -79,10 +81,9 @@ export class StreamLog {
       (this.last.offset === this.first.offset && oldest?.enqueuedAtMs) || this.last.atMs;
     end.atMs = newest?.enqueuedAtMs ?? this.last.atMs;
     end.bodyBytes = Math.max(this.first.bodyBytes + messages.recovered.bodyBytes, this.last.bodyBytes);
-    // A store counts only bodies. The newest message stands for the rest of each record in its segment.
-    const restBytes = RECORD_OVERHEAD_BYTES + (newest ? newest.message.size - newest.message.bodySize : 0);
-    end.sizeBytes =
-      this.last.sizeBytes + end.bodyBytes - this.last.bodyBytes + (end.offset - this.last.offset) * restBytes;
+    const overheadBytes =
+      (end.offset - this.last.offset) * RECORD_OVERHEAD_BYTES + (await this.measureHeaders());
+    end.sizeBytes = this.last.sizeBytes + end.bodyBytes - this.last.bodyBytes + overheadBytes;
   }
 
   /** Resolves with whether the message is on disk. */
@@ -141,6 +142,23 @@ export class StreamLog {
     assert(first.offset <= last.offset && last.offset <= end.offset, 'the boundaries are out of order');
     assert(first.offset <= syncedOffset && syncedOffset <= end.offset, 'the synced offset is out of bounds');
     assert(this.count > 0 || this.sizeBytes === 0, 'an empty stream has a size');
+  }
+
+  /**
+   * Adds up the addresses and properties in the newest segment, since a store counts only bodies. Those past its
+   * first pages are left out: a size that is too low keeps a little more, but one that is too high loses messages.
+   */
+  private async measureHeaders(): Promise<number> {
+    let [afterId, readBytes, headerBytes] = [this.last.offset, 0, 0];
+    while (afterId < this.end.offset && readBytes < MAX_MEASURED_BYTES) {
+      const page = await this.messages.read(afterId, PROBE);
+      for (const { message } of page) {
+        readBytes += message.size + RECORD_OVERHEAD_BYTES;
+        headerBytes += message.size - message.bodySize;
+      }
+      afterId = page.at(-1)?.id ?? Infinity;
+    }
+    return headerBytes;
   }
 
   private sync(): Promise<boolean> {
