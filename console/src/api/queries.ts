@@ -7,6 +7,7 @@ import {
 } from '@tanstack/react-query';
 import { type Parameters, withQuery } from '../location';
 import { request } from './request';
+import type { Allowed } from './types';
 
 const REFRESH_MS = 3000;
 
@@ -45,4 +46,10 @@ export function useApi<Answer>(
     refetchOnWindowFocus: refreshMs !== false,
     placeholderData: smooth ? keepPreviousData : undefined,
   });
+}
+
+/** What the user may do with the queue or exchange at a path, for a page that has not loaded its details. */
+export function useAllowed(path: string | undefined): Partial<Allowed> {
+  const query = useApi<{ allowed: Allowed }>(path ?? '', { columns: 'allowed' }, { enabled: !!path });
+  return query.data?.allowed ?? {};
 }

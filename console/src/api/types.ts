@@ -5,6 +5,7 @@ export type Fields = Record<string, unknown>;
 export interface Paged<Item> {
   items: Item[];
   filtered_count: number;
+  total_count: number;
 }
 
 export interface User {
@@ -17,6 +18,8 @@ export interface Vhost extends Depth {
   description: string;
   tracing: boolean;
   unreachable_queues: number;
+  /** Whether the user has the right on any name there, and may set policies. */
+  allowed: Record<'configure' | 'write' | 'read' | 'policies', boolean>;
 }
 
 export interface Permission {

@@ -1,30 +1,12 @@
-import { Dialog } from '@base-ui/react/dialog';
 import { useMutation } from '@tanstack/react-query';
-import { type ReactNode, useEffect, useRef, useState } from 'react';
+import { type ReactNode, useEffect, useRef } from 'react';
+import { Modal, useDialog } from './dialogs';
 import { Answers } from './fields';
 import { Problem } from './loaded';
-import { useAnnounce } from './toasts';
+import { isSecondClick, isSecondPress } from './presses';
+import { type Report, useAnnounce } from './toasts';
 
-interface ModalProps {
-  readonly title: string;
-  readonly close: () => void;
-  readonly wide?: boolean;
-  readonly children: ReactNode;
-}
-
-export function Modal({ title, close, wide, children }: ModalProps): ReactNode {
-  return (
-    <Dialog.Root open onOpenChange={close} disablePointerDismissal={!wide}>
-      <Dialog.Portal>
-        <Dialog.Backdrop className="backdrop" />
-        <Dialog.Popup className={wide ? 'modal wide' : 'modal'}>
-          <Dialog.Title>{title}</Dialog.Title>
-          {children}
-        </Dialog.Popup>
-      </Dialog.Portal>
-    </Dialog.Root>
-  );
-}
+export { Modal };
 
 interface Props {
   /** Of the button that opens the dialog. */
@@ -33,21 +15,18 @@ interface Props {
   /** Of the button that goes ahead. */
   readonly verb?: string;
   readonly tone?: 'primary' | 'danger';
-  /** Resolves with the sentence that says what was done. `closed` aborts when the dialog goes. */
-  readonly perform: (answers: Answers, closed: AbortSignal) => Promise<string>;
+  /** Resolves with what was done, and rejects if nothing was. `closed` aborts when the dialog goes. */
+  readonly perform: (answers: Answers, closed: AbortSignal) => Promise<Report>;
   readonly children: ReactNode;
 }
 
 /** A button that asks first: with a form to fill in, or with what is about to be lost. */
 export function Action({ label, verb = label, ...props }: Props): ReactNode {
-  const [isOpen, setOpen] = useState(false);
+  const open = useDialog((close) => <Question {...props} verb={verb} close={close} />);
   return (
-    <>
-      <button type="button" className={props.tone} onClick={() => setOpen(true)}>
-        {label}
-      </button>
-      {isOpen && <Question {...props} verb={verb} close={() => setOpen(false)} />}
-    </>
+    <button type="button" className={props.tone} onClick={(event) => isSecondClick(event) || open()}>
+      {label}
+    </button>
   );
 }
 
@@ -58,18 +37,20 @@ function Question({
   perform,
   close,
   children,
-}: Omit<Props, 'label'> & ModalProps): ReactNode {
+}: Omit<Props, 'label'> & { close: () => void }): ReactNode {
   const announce = useAnnounce();
+  // It is set at once, whereas `isPending` comes a moment after the press.
   const running = useRef<AbortController>(undefined);
   useEffect(() => () => running.current?.abort(), []);
   const { mutate, error, isPending } = useMutation({
-    mutationFn: (answers: Answers) => perform(answers, (running.current = new AbortController()).signal),
-    onError: ({ message }) => {
-      if (running.current?.signal.aborted) announce(message, 'bad');
+    mutationFn: (answers: Answers) => perform(answers, running.current!.signal),
+    onError: (failure) => {
+      if (running.current!.signal.aborted) announce(failure);
+      running.current = undefined;
     },
-    onSuccess: (outcome) => {
-      announce(outcome);
-      close();
+    onSuccess: (report) => {
+      announce(report);
+      if (!running.current!.signal.aborted) close();
     },
   });
   return (
@@ -78,18 +59,22 @@ function Question({
         className="stack"
         onSubmit={(event) => {
           event.preventDefault();
-          // React would hand the event on to a form around the button, portal or not.
-          event.stopPropagation();
+          if (running.current) return;
+          running.current = new AbortController();
           mutate(new Answers(event.currentTarget));
         }}
       >
         {children}
         <Problem error={error} />
         <div className="row end">
-          <button type="button" onClick={close}>
+          <button type="button" onClick={(event) => isSecondClick(event) || close()}>
             {isPending ? 'Close' : 'Back'}
           </button>
-          <button className={tone === 'danger' ? 'danger solid' : 'primary'} disabled={isPending}>
+          <button
+            className={tone === 'danger' ? 'danger solid' : 'primary'}
+            disabled={isPending}
+            onClick={(event) => isSecondClick(event) && event.preventDefault()}
+          >
             {verb}
           </button>
         </div>
@@ -104,16 +89,21 @@ export function QuickAction({
   perform,
 }: {
   label: string;
-  perform: () => Promise<string>;
+  perform: () => Promise<Report>;
 }): ReactNode {
   const announce = useAnnounce();
+  // The function is handed over at the press, since the button may stand for something else a moment later.
   const { mutate, isPending } = useMutation({
-    mutationFn: perform,
-    onSuccess: (outcome) => announce(outcome),
-    onError: (error) => announce(error.message, 'bad'),
+    mutationFn: (pressed: typeof perform) => pressed(),
+    onSuccess: announce,
+    onError: announce,
   });
   return (
-    <button type="button" aria-disabled={isPending} onClick={() => isPending || mutate()}>
+    <button
+      type="button"
+      aria-disabled={isPending}
+      onClick={(event) => isSecondPress(event) || isPending || mutate(perform)}
+    >
       {label}
     </button>
   );

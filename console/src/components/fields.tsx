@@ -56,12 +56,23 @@ export function Check({ label, ...input }: { label: string } & ComponentProps<'i
 /** What was typed into a form. */
 export class Answers {
   private readonly data: FormData;
+  private readonly typed = new Set<string>();
 
   constructor(form: HTMLFormElement) {
     this.data = new FormData(form);
+    for (const { name, type, value, defaultValue } of form.querySelectorAll('input'))
+      if (type !== 'password' && value !== defaultValue) this.typed.add(name);
   }
 
+  /**
+   * A line that was typed or pasted loses the spaces around it. A password, a text area, a choice and a value that
+   * the form came with stay as they are, since an existing name may have such spaces.
+   */
   text(name: string): string {
+    return this.typed.has(name) ? this.verbatim(name).trim() : this.verbatim(name);
+  }
+
+  verbatim(name: string): string {
     const value = this.data.get(name);
     return typeof value === 'string' ? value : '';
   }

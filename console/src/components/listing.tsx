@@ -2,28 +2,65 @@ import { type ReactNode, useEffect } from 'react';
 import { useApi } from '../api/queries';
 import { statusOf } from '../api/request';
 import type { Paged } from '../api/types';
+import { valueText } from '../format';
 import { type Parameters, useView } from '../location';
 import { Loaded } from './loaded';
 import { type Order, PAGE_SIZE, Pager, Table, type TableProps } from './table';
 import { ViewInput } from './view-input';
 
 type Props<Row> = Omit<TableProps<Row>, 'rows' | 'sorting'> & {
-  readonly path: string;
-  readonly filter?: Parameters; /** Controls beside the search box. */
+  /** Starts the names of its parameters in the URL, on a page that has other lists or searches. */
+  readonly id?: string;
+  /** What the search box offers in words, and the fields that it looks in, such as `queue.name`. */
+  readonly search?: { readonly by: string; readonly fields: readonly string[] };
+  /** The order until the user chooses one. */
+  readonly order?: Order;
+  /** Controls beside the search box. */
   readonly children?: ReactNode;
 };
 
-/** A list that the broker searches, sorts and pages, so that its length costs the browser nothing. */
-export function Listing<Row>({ path, filter, children, ...table }: Props<Row>): ReactNode {
+interface ListView {
+  readonly text: string;
+  readonly search: NonNullable<Props<unknown>['search']>;
+  readonly order: Order;
+  readonly page: number;
+  readonly parameter: (name: string) => string;
+  readonly change: (changes: Parameters) => void;
+}
+
+function useListView({
+  id,
+  search = { by: 'name', fields: ['name'] },
+  order = { by: search.fields[0]!, descending: false },
+}: Pick<Props<unknown>, 'id' | 'search' | 'order'>): ListView {
   const { view, change } = useView();
-  const page = Number(view.page) || 1;
-  const order: Order = { by: view.sort ?? 'name', descending: view.descending === 'true' };
+  const parameter = (name: string): string => (id ? `${id}.${name}` : name);
+  const by = view[parameter('sort')];
+  return {
+    text: view[parameter('search')] ?? '',
+    search,
+    order: by ? { by, descending: view[parameter('descending')] === 'true' } : order,
+    page: Math.max(Math.floor(Number(view[parameter('page')])) || 1, 1),
+    parameter,
+    change: (changes) =>
+      change(Object.fromEntries(Object.entries(changes).map(([name, value]) => [parameter(name), value]))),
+  };
+}
+
+/** A list that the broker searches, sorts and pages, so that its length costs the browser nothing. */
+export function Listing<Row>({
+  path,
+  filter,
+  ...props
+}: Props<Row> & { path: string; filter?: Parameters }): ReactNode {
+  const list = useListView(props);
+  const { text, search, order, page } = list;
   const query = useApi<Paged<Row>>(
     path,
     {
       page,
       page_size: PAGE_SIZE,
-      name: view.search,
+      ...(text && { search: text, search_in: search.fields.join() }),
       sort: order.by,
       sort_reverse: order.descending,
       ...filter,
@@ -32,33 +69,88 @@ export function Listing<Row>({ path, filter, children, ...table }: Props<Row>): 
   );
   const isPastTheEnd = page !== 1 && statusOf(query.error) === 400;
   useEffect(() => {
-    if (isPastTheEnd) change({ page: undefined });
+    if (isPastTheEnd) list.change({ page: undefined });
   });
+  return (
+    <>
+      <Controls list={list} isEmpty={query.data?.total_count === 0}>
+        {props.children}
+      </Controls>
+      <Loaded query={query}>
+        {({ items, filtered_count }) => <Rows {...props} list={list} rows={items} total={filtered_count} />}
+      </Loaded>
+    </>
+  );
+}
+
+/** The same, for rows that the browser has already. */
+export function LocalListing<Row>({ rows, ...props }: Props<Row> & { rows: readonly Row[] }): ReactNode {
+  const list = useListView(props);
+  const { text, search, order } = list;
+  const matches = (row: Row): boolean =>
+    search.fields.some((field) =>
+      valueText(valueAt(row, field) ?? '')
+        .toLowerCase()
+        .includes(text.toLowerCase()),
+    );
+  const kept = rows.filter(matches).sort((left, right) => {
+    const [one = '', other = ''] = [left, right].map((row) => valueAt(row, order.by) ?? '') as string[];
+    return (+(one > other) - +(one < other)) * (order.descending ? -1 : 1);
+  });
+  const page = Math.min(list.page, Math.ceil(kept.length / PAGE_SIZE));
+  const shown = kept.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
+  return (
+    <>
+      <Controls list={list} isEmpty={rows.length === 0}>
+        {props.children}
+      </Controls>
+      <Rows {...props} list={{ ...list, page }} rows={shown} total={kept.length} />
+    </>
+  );
+}
+
+const valueAt = (row: unknown, field: string): unknown =>
+  field.split('.').reduce((value, name) => (value as Record<string, unknown> | undefined)?.[name], row);
+
+function Controls({
+  list: { text, search, parameter },
+  isEmpty,
+  children,
+}: {
+  list: ListView;
+  isEmpty: boolean;
+  children: ReactNode;
+}): ReactNode {
+  if (isEmpty && !text && !children) return null;
+  return (
+    <div className="heading">
+      <ViewInput
+        parameter={parameter('search')}
+        resets={parameter('page')}
+        type="search"
+        className="list-search"
+        aria-label={`Search by ${search.by}`}
+        placeholder={`Search by ${search.by}`}
+      />
+      {children}
+    </div>
+  );
+}
+
+function Rows<Row>({
+  list: { text, search, order, page, change },
+  total,
+  ...table
+}: Omit<TableProps<Row>, 'sorting'> & { list: ListView; total: number }): ReactNode {
   const sortBy = ({ by, descending }: Order): void => change({ sort: by, descending, page: undefined });
   return (
-    <div className="card">
-      <div className="heading">
-        <ViewInput
-          parameter="search"
-          type="search"
-          aria-label="Search by name"
-          placeholder="Search by name"
-        />
-        {children}
-      </div>
-      <Loaded query={query}>
-        {({ items, filtered_count }) => (
-          <>
-            <Table
-              {...table}
-              rows={items}
-              empty={view.search ? `No name contains “${view.search}”.` : table.empty}
-              sorting={{ order, change: sortBy }}
-            />
-            <Pager page={page} total={filtered_count} turnTo={(next) => change({ page: next })} />
-          </>
-        )}
-      </Loaded>
-    </div>
+    <>
+      <Table
+        {...table}
+        empty={text ? `No ${search.by} contains “${text}”.` : table.empty}
+        sorting={{ order, change: sortBy }}
+      />
+      <Pager page={page} total={total} turnTo={(next) => change({ page: next })} />
+    </>
   );
 }

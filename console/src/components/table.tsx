@@ -1,4 +1,4 @@
-import { type ReactNode, useState } from 'react';
+import type { ReactNode } from 'react';
 import { count } from '../format';
 import { Empty } from './loaded';
 
@@ -22,43 +22,38 @@ export interface TableProps<Row> {
   readonly label: string;
   readonly columns: ReadonlyArray<Column<Row>>;
   readonly rows: readonly Row[];
-  /** A row keeps its open dialog while the list changes around it. */
   readonly identify: (row: Row) => unknown;
   readonly empty: string;
   readonly sorting?: { readonly order: Order; readonly change: (order: Order) => void };
 }
 
+/** Draws every row. `Listing` and `LocalListing` add the search, the order and the pages. */
 export function Table<Row>({ label, columns, rows, identify, empty, sorting }: TableProps<Row>): ReactNode {
-  const [wantedPage, setPage] = useState(1);
   if (rows.length === 0) return <Empty>{empty}</Empty>;
-  const page = Math.min(wantedPage, Math.ceil(rows.length / PAGE_SIZE));
   const shown = columns.filter((column) => !column.hidden);
   return (
-    <>
-      <div className="scroller" role="group" aria-label={label} tabIndex={0}>
-        <table aria-label={label}>
-          <thead>
-            <tr>
-              {shown.map((column) => (
-                <Heading key={column.title} column={column} sorting={sorting} />
+    <div className="scroller" role="group" aria-label={label} tabIndex={0}>
+      <table aria-label={label}>
+        <thead>
+          <tr>
+            {shown.map((column) => (
+              <Heading key={column.title} column={column} sorting={sorting} />
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row) => (
+            <tr key={JSON.stringify(identify(row))}>
+              {shown.map(({ title, kind, cell }) => (
+                <td key={title} className={kind} data-title={title}>
+                  {cell(row)}
+                </td>
               ))}
             </tr>
-          </thead>
-          <tbody>
-            {rows.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE).map((row) => (
-              <tr key={JSON.stringify(identify(row))}>
-                {shown.map(({ title, kind, cell }) => (
-                  <td key={title} className={kind} data-title={title}>
-                    {cell(row)}
-                  </td>
-                ))}
-              </tr>
-            ))}
-          </tbody>
-        </table>
-      </div>
-      <Pager page={page} total={rows.length} turnTo={setPage} />
-    </>
+          ))}
+        </tbody>
+      </table>
+    </div>
   );
 }
 

@@ -7,8 +7,18 @@ import { Choice } from './fields';
 import { Empty, Loaded } from './loaded';
 import type { Column } from './table';
 
-export function useVhostNames(): string[] {
-  return (useApi<Vhost[]>('vhosts').data ?? []).map(({ name }) => name);
+type Right = keyof Vhost['allowed'];
+
+/** The virtual hosts that the user sees, or only those in which they have a right. */
+export function useVhostNames(right?: Right): string[] {
+  const vhosts = useApi<Vhost[]>('vhosts').data ?? [];
+  return vhosts.filter(({ allowed }) => !right || allowed[right]).map(({ name }) => name);
+}
+
+/** Whether the user has the right in the virtual host of the URL, or in any if that names none. */
+export function useAllowedHere(right: Right): boolean {
+  const { vhost } = useView().view;
+  return useVhostNames(right).some((name) => name === (vhost ?? name));
 }
 
 /** `only` is for a page that cannot show all virtual hosts at once. */
@@ -44,12 +54,12 @@ export function InOneVhost({ children }: { children: (vhost: string) => ReactNod
   );
 }
 
-export function VhostField(): ReactNode {
+export function VhostField({ needs }: { needs?: Right }): ReactNode {
   return (
     <Choice
       label="Virtual host"
       name="vhost"
-      options={useVhostNames()}
+      options={useVhostNames(needs)}
       defaultValue={useView().view.vhost}
       required
     />

@@ -3,11 +3,12 @@ import { useView } from '../location';
 
 const TYPING_PAUSE_MS = 200;
 
-/** Edits one parameter of the view's URL, once the typing pauses. */
+/** Edits one parameter of the view's URL, once the typing pauses. That removes the parameter `resets`. */
 export function ViewInput({
   parameter,
+  resets = 'page',
   ...attributes
-}: { parameter: string } & ComponentProps<'input'>): ReactNode {
+}: { parameter: string; resets?: string } & ComponentProps<'input'>): ReactNode {
   const { view, change } = useView();
   const value = view[parameter] ?? '';
   const input = useRef<HTMLInputElement>(null);
@@ -22,7 +23,7 @@ export function ViewInput({
   const typed = (text: string): void => {
     clearTimeout(timer.current);
     timer.current = setTimeout(
-      () => latestChange.current({ [parameter]: text || undefined, page: undefined }),
+      () => latestChange.current({ [parameter]: text.trim() || undefined, [resets]: undefined }),
       TYPING_PAUSE_MS,
     );
   };

@@ -16,7 +16,10 @@ export function Login({ children }: { children: ReactNode }): ReactNode {
   const client = useQueryClient();
   const { mutate, error, isPending } = useMutation({
     mutationFn: (answers: Answers) =>
-      request('POST', 'login', { username: answers.text('username'), password: answers.text('password') }),
+      request('POST', 'login', {
+        username: answers.verbatim('username'),
+        password: answers.text('password'),
+      }),
     // Nothing that the previous user saw may show to this one.
     onSuccess: () => client.resetQueries(),
     gcTime: 0,

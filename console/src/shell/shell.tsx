@@ -3,6 +3,7 @@ import { NavLink, Outlet, useLocation, useRouteError } from 'react-router';
 import { request } from '../api/request';
 import type { User } from '../api/types';
 import { QuickAction } from '../components/action';
+import { Dialogs } from '../components/dialogs';
 import { Page } from '../components/layout';
 import { Empty, Loaded, Problem } from '../components/loaded';
 import { useView, withQuery } from '../location';
@@ -71,7 +72,9 @@ function Frame({ user, children }: { user: User; children: ReactNode }): ReactNo
         </header>
         <main ref={main} tabIndex={-1}>
           {children}
-          <Outlet />
+          <Dialogs key={`${pathname} ${name}`}>
+            <Outlet />
+          </Dialogs>
         </main>
       </div>
     </UserContext>

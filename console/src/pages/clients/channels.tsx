@@ -38,6 +38,7 @@ export function Channels(): ReactNode {
   return (
     <Listing<Channel>
       label="Channels"
+      search={{ by: 'name, user or client', fields: ['name', 'user', 'user_provided_name'] }}
       path={vhost === undefined ? 'channels' : path`vhosts/${vhost}/channels`}
       columns={[
         {

@@ -15,7 +15,9 @@ export function ClientsPage(): ReactNode {
     <Page title="Connections" actions={<VhostPicker />}>
       <PathTabs label="Clients" paths={TABS} />
       <UnreachableClients />
-      <Outlet />
+      <div className="card">
+        <Outlet />
+      </div>
     </Page>
   );
 }

@@ -20,6 +20,10 @@ export function Connections(): ReactNode {
   return (
     <Listing<Connection>
       label="Connections"
+      search={{
+        by: 'name, user or client',
+        fields: ['name', 'user', 'user_provided_name', 'client_properties.product'],
+      }}
       path={vhost === undefined ? 'connections' : path`vhosts/${vhost}/connections`}
       columns={[
         {

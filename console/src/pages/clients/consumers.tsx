@@ -1,48 +1,68 @@
 import type { ReactNode } from 'react';
-import { useApi } from '../../api/queries';
 import { within } from '../../api/request';
 import type { Consumer } from '../../api/types';
 import { FieldTable } from '../../components/layout';
 import { ConnectionLink, QueueLink } from '../../components/links';
-import { Loaded } from '../../components/loaded';
-import { Table } from '../../components/table';
+import { Listing, LocalListing } from '../../components/listing';
+import type { Column } from '../../components/table';
 import { useView } from '../../location';
 
+const COLUMNS: ReadonlyArray<Column<Consumer>> = [
+  { title: 'Tag', kind: 'name', sort: 'consumer_tag', cell: (consumer) => consumer.consumer_tag },
+  {
+    title: 'Connection',
+    kind: 'name',
+    sort: 'channel_details.connection_name',
+    cell: ({ channel_details: { connection_name: name, user_provided_name: client } }) =>
+      name && <ConnectionLink name={name} client={client} />,
+  },
+  {
+    title: 'Acks',
+    sort: 'ack_required',
+    cell: (consumer) => (consumer.ack_required ? 'manual' : 'automatic'),
+  },
+  { title: 'Arguments', cell: (consumer) => <FieldTable table={consumer.arguments} /> },
+  {
+    title: 'Prefetch',
+    kind: 'number',
+    sort: 'prefetch_count',
+    cell: (consumer) => consumer.prefetch_count || 'no limit',
+  },
+];
+const FIELDS = [
+  'consumer_tag',
+  'channel_details.connection_name',
+  'channel_details.user_provided_name',
+  'channel_details.user',
+];
+const TABLE = {
+  label: 'Consumers',
+  identify: (consumer: Consumer) => [consumer.channel_details.name, consumer.consumer_tag],
+  empty: 'There are no consumers.',
+};
+
 export function Consumers(): ReactNode {
-  const query = useApi<Consumer[]>(within('consumers', useView().view.vhost), {}, { refreshMs: 10_000 });
   return (
-    <div className="card">
-      <Loaded query={query}>{(consumers) => <ConsumerTable consumers={consumers} />}</Loaded>
-    </div>
+    <Listing<Consumer>
+      {...TABLE}
+      path={within('consumers', useView().view.vhost)}
+      search={{ by: 'queue, tag, user or client', fields: ['queue.name', ...FIELDS] }}
+      columns={[
+        { title: 'Queue', kind: 'name', sort: 'queue.name', cell: ({ queue }) => <QueueLink {...queue} /> },
+        ...COLUMNS,
+      ]}
+    />
   );
 }
 
-export function ConsumerTable({
-  consumers,
-  ofOneQueue,
-}: {
-  consumers: Consumer[];
-  ofOneQueue?: boolean;
-}): ReactNode {
+export function QueueConsumers({ consumers }: { consumers: Consumer[] }): ReactNode {
   return (
-    <Table
-      label="Consumers"
-      columns={[
-        { title: 'Queue', kind: 'name', hidden: ofOneQueue, cell: ({ queue }) => <QueueLink {...queue} /> },
-        { title: 'Tag', kind: 'name', cell: (consumer) => consumer.consumer_tag },
-        {
-          title: 'Connection',
-          kind: 'name',
-          cell: ({ channel_details: { connection_name: name, user_provided_name: client } }) =>
-            name && <ConnectionLink name={name} client={client} />,
-        },
-        { title: 'Acks', cell: (consumer) => (consumer.ack_required ? 'manual' : 'automatic') },
-        { title: 'Arguments', cell: (consumer) => <FieldTable table={consumer.arguments} /> },
-        { title: 'Prefetch', kind: 'number', cell: (consumer) => consumer.prefetch_count || 'no limit' },
-      ]}
+    <LocalListing
+      {...TABLE}
+      id="consumers"
       rows={consumers}
-      identify={(consumer) => [consumer.channel_details.name, consumer.consumer_tag]}
-      empty="There are no consumers."
+      search={{ by: 'tag, user or client', fields: FIELDS }}
+      columns={COLUMNS}
     />
   );
 }

@@ -45,32 +45,34 @@ export function ExchangesPage(): ReactNode {
   );
   return (
     <Page title="Exchanges" actions={actions}>
-      <Listing<Exchange>
-        label="Exchanges"
-        path={within('exchanges', view.vhost)}
-        filter={showsBuiltIn ? {} : NOT_BUILT_IN}
-        columns={[
-          {
-            title: 'Name',
-            kind: 'name',
-            sort: 'name',
-            cell: ({ vhost, name }) => <ExchangeLink vhost={vhost} name={name} />,
-          },
-          useVhostColumn(),
-          { title: 'Type', sort: 'type', cell: ({ type }) => type },
-          { title: 'Features', cell: features },
-          { title: 'Policy', cell: ({ policy }) => policy },
-        ]}
-        identify={({ vhost, name }) => [vhost, name]}
-        empty="There are no exchanges but the built-in ones."
-      >
-        <Check
-          label="Include the built-in ones"
-          checked={showsBuiltIn}
-          disabled={view.search !== undefined}
-          onChange={({ target }) => change({ builtIn: target.checked || undefined, page: undefined })}
-        />
-      </Listing>
+      <div className="card">
+        <Listing<Exchange>
+          label="Exchanges"
+          path={within('exchanges', view.vhost)}
+          filter={showsBuiltIn ? {} : NOT_BUILT_IN}
+          columns={[
+            {
+              title: 'Name',
+              kind: 'name',
+              sort: 'name',
+              cell: ({ vhost, name }) => <ExchangeLink vhost={vhost} name={name} />,
+            },
+            useVhostColumn(),
+            { title: 'Type', sort: 'type', cell: ({ type }) => type },
+            { title: 'Features', cell: features },
+            { title: 'Policy', cell: ({ policy }) => policy },
+          ]}
+          identify={({ vhost, name }) => [vhost, name]}
+          empty="There are no exchanges but the built-in ones."
+        >
+          <Check
+            label="Include the built-in ones"
+            checked={showsBuiltIn}
+            disabled={view.search !== undefined}
+            onChange={({ target }) => change({ builtIn: target.checked || undefined, page: undefined })}
+          />
+        </Listing>
+      </div>
     </Page>
   );
 }

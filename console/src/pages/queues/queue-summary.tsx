@@ -5,7 +5,7 @@ import { History } from '../../components/history';
 import { Card, Facts, FieldTable } from '../../components/layout';
 import { duration, yesNo } from '../../format';
 import { useIsCluster } from '../../shell/session';
-import { ConsumerTable } from '../clients/consumers';
+import { QueueConsumers } from '../clients/consumers';
 import { AddBinding, Bindings } from '../exchanges/bindings';
 import { oldestAge } from './queue-columns';
 
@@ -19,7 +19,7 @@ export function QueueSummary({ queue }: { queue: QueueDetails }): ReactNode {
     <>
       <History path={path`history/${vhost}/${name}`} />
       <Card title="Consumers">
-        <ConsumerTable consumers={queue.consumer_details} ofOneQueue />
+        <QueueConsumers consumers={queue.consumer_details} />
       </Card>
       <div className="columns">
         <Card title="Bindings" actions={allowed.write && <AddBinding vhost={vhost} queue={name} />}>

@@ -26,20 +26,22 @@ export function QueuesPage(): ReactNode {
   );
   return (
     <Page title="Queues" actions={actions}>
-      <Listing<Queue>
-        label="Queues"
-        path={within('queues', view.vhost)}
-        filter={{ attention }}
-        columns={Object.values(useQueueColumns())}
-        identify={({ vhost, name }) => [vhost, name]}
-        empty={attention ? 'No queue needs attention.' : 'There are no queues yet.'}
-      >
-        <Check
-          label="Only those that need attention"
-          checked={attention ?? false}
-          onChange={({ target }) => change({ attention: target.checked || undefined, page: undefined })}
-        />
-      </Listing>
+      <div className="card">
+        <Listing<Queue>
+          label="Queues"
+          path={within('queues', view.vhost)}
+          filter={{ attention }}
+          columns={Object.values(useQueueColumns())}
+          identify={({ vhost, name }) => [vhost, name]}
+          empty={attention ? 'No queue needs attention.' : 'There are no queues yet.'}
+        >
+          <Check
+            label="Only those that need attention"
+            checked={attention ?? false}
+            onChange={({ target }) => change({ attention: target.checked || undefined, page: undefined })}
+          />
+        </Listing>
+      </div>
     </Page>
   );
 }

@@ -1,8 +1,10 @@
 import { Body, Controller, Delete, Get, Param, Put, Query, Res, StreamableFile } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
+import { ForeignUser } from '../../auth/user-access.js';
 import { allPermissions, UserDirectory } from '../../auth/user-directory.js';
 import { CurrentBroker } from '../../broker/current-broker.js';
+import type { Permission } from '../../broker/ports/access-control.js';
 import { deleteVhost, putVhost, vhostDefinition } from '../../broker/topology/vhost-operations.js';
 import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import { DEFAULT_QUEUE_TYPE } from '../../broker/queues/types/queue-types.js';
@@ -33,7 +35,9 @@ export class VhostsController {
   async list(@Who() caller: Caller, @Query() query: ListQuery): Promise<StreamableFile> {
     const vhosts = caller.vhosts();
     const readings = await this.history.read(vhosts);
-    return listing([...vhosts.entries()], query, ([index, vhost]) => this.view(vhost, readings[index]!));
+    return listing([...vhosts.entries()], query, ([index, vhost]) =>
+      this.view(caller, vhost, readings[index]!),
+    );
   }
 
   @Get('vhosts/:vhost')
@@ -41,7 +45,7 @@ export class VhostsController {
   async one(@Who() caller: Caller, @Param('vhost') name: string): Promise<View> {
     const vhost = caller.vhost(name);
     const [reading] = await this.history.read([vhost]);
-    return this.view(vhost, reading!);
+    return this.view(caller, vhost, reading!);
   }
 
   @Put('vhosts/:vhost')
@@ -104,7 +108,7 @@ export class VhostsController {
     return this.setLimit(caller, path, { value: null });
   }
 
-  private view(vhost: VirtualHost, now: VhostReading): View {
+  private view(caller: Caller, vhost: VirtualHost, now: VhostReading): View {
     const rates = this.history.rates([vhost]);
     return {
       ...vhostFields(vhost.definition),
@@ -114,6 +118,24 @@ export class VhostsController {
       ...depthView(now, rates),
       unreachable_queues: now.unreachableQueues,
       message_stats: statsView(now, rates),
+      allowed: this.allowedIn(caller, vhost.name),
+    };
+  }
+
+  /** Lets a page leave out what the user could do under no name at all. */
+  private allowedIn(caller: Caller, vhost: string): Record<string, boolean> {
+    const { user } = caller;
+    const patterns =
+      user instanceof ForeignUser
+        ? user.permissions[vhost]
+        : this.directory.permission(user.name, vhost)?.record;
+    const has = (right: Permission): boolean =>
+      user === OPERATOR || !['', '^$'].includes(patterns?.[right] ?? '');
+    return {
+      configure: has('configure'),
+      write: has('write'),
+      read: has('read'),
+      policies: caller.is('administrator') || (caller.is('policymaker') && patterns !== undefined),
     };
   }
 }

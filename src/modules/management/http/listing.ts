@@ -18,6 +18,8 @@ export const LIST = COLUMNS.extend({
   page_size: whole(1, 500).default(100),
   name: z.string().optional(),
   use_regex: SWITCH,
+  search: z.string().optional(),
+  search_in: z.string().max(1024).default('name'),
   sort: z.string().max(255).optional(),
   sort_reverse: SWITCH,
 });
@@ -30,12 +32,13 @@ export async function listing<Item>(
   describe: (item: Item) => View | Promise<View>,
   keep: (view: View) => boolean = () => true,
 ): Promise<StreamableFile> {
-  const matches = nameFilter(query);
+  const filters = [nameFilter(query), searchFilter(query), keep];
   const sortPaths = [...(query.sort ? [query.sort] : []), 'vhost', 'name'].map((path) => path.split('.'));
   const kept: Array<{ view: View; keys: unknown[] }> = [];
   await forEachInSlices(items, async (item) => {
     const view = await describe(item);
-    if (matches(view) && keep(view)) kept.push({ view, keys: sortPaths.map((path) => valueAt(view, path)) });
+    if (filters.every((matches) => matches(view)))
+      kept.push({ view, keys: sortPaths.map((path) => valueAt(view, path)) });
   });
   const rows = await sortInSlices(kept, (left, right) => compare(left.keys, right.keys));
   if (query.sort_reverse) rows.reverse();
@@ -139,4 +142,16 @@ function nameFilter({ name: wanted, use_regex: isPattern }: ListQuery): (view: V
     throw preconditionFailed(result.message);
   };
   return ({ name, user_provided_name: alias }) => matches(name) || matches(alias);
+}
+
+/** A field that is a list or a table is searched as its JSON. */
+function searchFilter({ search, search_in: fields }: ListQuery): (view: View) => boolean {
+  if (!search) return () => true;
+  const wanted = search.toLowerCase();
+  const paths = fields.split(',').map((field) => field.split('.'));
+  return (view) =>
+    paths.some((path) => {
+      const value = valueAt(view, path) ?? '';
+      return (typeof value === 'string' ? value : JSON.stringify(value)).toLowerCase().includes(wanted);
+    });
 }
