@@ -86,6 +86,7 @@ const LISTS: readonly List[] = [
     things: 'permissions',
     path: (vhost) => at`vhosts/${vhost}/permissions`,
     shown: 'user configure write read',
+    others: 'look',
   },
   {
     things: 'policies',
@@ -139,7 +140,13 @@ export function addListVerbs(program: Command): void {
     run: async ({ api, out }, user: string) => {
       const rows = await api.get<Row[]>(at`users/${user}/permissions`);
       out.say(`Listing permissions for user "${user}" ...`);
-      out.table(rows, ['vhost', 'configure', 'write', 'read']);
+      out.table(rows, [
+        'vhost',
+        'configure',
+        'write',
+        'read',
+        ...(rows.some(({ look }) => look) ? ['look'] : []),
+      ]);
     },
   });
 }

@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { type Api, at } from './api.js';
 import { EXIT, Failure } from './failure.js';
 import { ask } from './prompts.js';
@@ -62,12 +62,21 @@ export function addUserVerbs(program: Command): void {
         out.say(`Set the tags of user "${user}" to [${tags.join(', ')}].`),
       ),
   });
-  addVerb(program, {
+  addVerb<{ look?: string }>(program, {
     usage: 'set_permissions <user> <configure> <write> <read>',
     summary: 'set what a user may do in a virtual host, as three patterns',
-    examples: ["-p shop shop '^orders' '.*' '.*'"],
-    run: async ({ api, out, vhost }, user: string, configure: string, write: string, read: string) => {
-      await api.call('PUT', at`permissions/${vhost}/${user}`, { configure, write, read });
+    examples: ["-p shop shop '^orders' '.*' '.*'", "-p shop support '' '' '' --look '.*'"],
+    options: [
+      new Option('--look <pattern>', 'the queues whose messages the user may see, but not take or change'),
+    ],
+    run: async (
+      { api, out, vhost, flags: { look } },
+      user: string,
+      configure: string,
+      write: string,
+      read: string,
+    ) => {
+      await api.call('PUT', at`permissions/${vhost}/${user}`, { configure, write, read, look });
       out.say(`Set the permissions of user "${user}" in vhost "${vhost}".`);
     },
   });

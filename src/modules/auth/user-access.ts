@@ -2,12 +2,26 @@ import { BlockList, isIPv6 } from 'node:net';
 import { Injectable } from '@nestjs/common';
 import { Clock } from '../../common/clock.js';
 import { BrokerError } from '../broker/broker-error.js';
-import type { AccessControl, Grant, Login, Permission, User } from '../broker/ports/access-control.js';
+import type {
+  AccessControl,
+  Grant,
+  Login,
+  Permission,
+  Purpose,
+  User,
+} from '../broker/ports/access-control.js';
 import type { TopologyChange } from '../broker/ports/topology-store.js';
 import { describeResource, quote } from '../broker/quote.js';
 import { LoginThrottle } from './login-throttle.js';
 import { SCRYPT } from './passwords.js';
-import { allPermissions, compilePatterns, GUEST, type Patterns, UserDirectory } from './user-directory.js';
+import {
+  allPermissions,
+  compilePatterns,
+  GUEST,
+  onlyLooks,
+  type Patterns,
+  UserDirectory,
+} from './user-directory.js';
 
 const LIMIT_FIELDS = {
   'max-connections': 'maxConnections',
@@ -75,18 +89,19 @@ export class UserAccess implements AccessControl {
     );
   }
 
-  grant(user: User, vhost: string): Grant {
+  grant(user: User, vhost: string, purpose: Purpose = 'work'): Grant {
     const { directory } = this;
     const lookUp = (): Patterns | undefined =>
       user instanceof ForeignUser
         ? user.patterns.get(vhost)
         : directory.permission(user.name, vhost)?.patterns;
-    if (!lookUp())
+    const patterns = lookUp();
+    if (!patterns || (purpose === 'work' && onlyLooks(patterns)))
       throw new BrokerError(
         'NOT_ALLOWED',
-        `access to vhost ${quote(vhost)} refused for user ${quote(user.name)}`,
+        `access to vhost ${quote(vhost)} refused for user ${quote(user.name)}${patterns ? ', who may only look' : ''}`,
       );
-    return new PatternGrant(directory, user.name, vhost, lookUp);
+    return new PatternGrant(directory, user.name, vhost, purpose, lookUp);
   }
 
   admitAdministrators(vhost: string, creation: readonly TopologyChange[]): Promise<void> {
@@ -121,6 +136,7 @@ class PatternGrant implements Grant {
     private readonly directory: UserDirectory,
     private readonly username: string,
     private readonly vhost: string,
+    private readonly purpose: Purpose,
     private readonly lookUp: () => Patterns | undefined,
   ) {}
 
@@ -131,9 +147,10 @@ class PatternGrant implements Grant {
   require(permission: Permission, kind: 'queue' | 'exchange', name: string): void {
     const isPublish = permission === 'write' && kind === 'exchange';
     if (isPublish && name === this.lastWritten && this.revision === this.directory.revision) return;
-    const result = this.lookUp()?.[permission]?.matches(
-      kind === 'exchange' && name === '' ? 'amq.default' : name,
-    );
+    const patterns = this.lookUp();
+    const subject = kind === 'exchange' && name === '' ? 'amq.default' : name;
+    if (this.purpose === 'look' && permission === 'read' && patterns?.look?.matches(subject) === true) return;
+    const result = patterns?.[permission]?.matches(subject);
     if (result !== true) {
       const cause = result ? `: ${result.message}` : '';
       const resource = describeResource(kind, name, this.vhost);

@@ -15,27 +15,36 @@ import { type PermissionRecord, type UserChange, type UserRecord, UserStore } fr
 
 export const GUEST = 'guest';
 
-export type Patterns = Readonly<Record<Permission, PermissionPattern | undefined>>;
+export type Patterns = Readonly<Record<Permission | 'look', PermissionPattern | undefined>>;
+type Sources = Record<Permission, string> & { readonly look?: string };
 
 export const NO_LIMITS = { maxConnections: null, maxChannels: null, maxQueues: null } as const;
 
 export function allPermissions(username: string, vhost: string): UserChange {
-  return { action: 'put', permission: { username, vhost, configure: '.*', write: '.*', read: '.*' } };
+  return {
+    action: 'put',
+    permission: { username, vhost, configure: '.*', write: '.*', read: '.*', look: '' },
+  };
 }
 
 /** Throws `PRECONDITION_FAILED` for an invalid pattern. */
-export function compilePatterns(sources: Record<Permission, string>): Patterns {
+export function compilePatterns(sources: Sources): Patterns {
   return patternsOf(sources, (source) => BoundedPattern.checked(source));
 }
 
 /** An empty pattern allows nothing. */
 function patternsOf(
-  { configure, write, read }: Record<Permission, string>,
+  { configure, write, read, look = '' }: Sources,
   create: (source: string) => BoundedPattern,
 ): Patterns {
   const compile = (source: string): PermissionPattern | undefined =>
     source === '' ? undefined : new PermissionPattern(create(source));
-  return { configure: compile(configure), write: compile(write), read: compile(read) };
+  return { configure: compile(configure), write: compile(write), read: compile(read), look: compile(look) };
+}
+
+/** Patterns that are all empty still let a user connect, as in RabbitMQ. One who may only look gets not even that. */
+export function onlyLooks({ configure, write, read, look }: Patterns | PermissionRecord): boolean {
+  return !!look && !configure && !write && !read;
 }
 
 export function checkUserChange(change: UserChange): void {

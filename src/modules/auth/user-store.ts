@@ -11,13 +11,15 @@ export interface UserRecord {
   readonly maxQueues: number | null;
 }
 
-/** Three regular expressions over the names of queues and exchanges. */
+/** Regular expressions over the names of queues and exchanges. */
 export interface PermissionRecord {
   readonly username: string;
   readonly vhost: string;
   readonly configure: string;
   readonly write: string;
   readonly read: string;
+  /** What the HTTP API shows as if it could be read. It allows no change, and nothing over other protocols. */
+  readonly look: string;
 }
 
 /** Removing a user removes their permissions too. */

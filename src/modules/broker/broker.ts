@@ -8,7 +8,7 @@ import { MemoryAccount } from './flow/memory-account.js';
 import { type BrokerEvent, Hooks } from './hooks.js';
 import { type BrokerLimits, DEFAULT_LIMITS } from './limits.js';
 import { MessageNumbers } from './message-numbers.js';
-import type { AccessControl, User } from './ports/access-control.js';
+import type { AccessControl, Purpose, User } from './ports/access-control.js';
 import type { Clock, Timer } from '../../common/clock.js';
 import type { Coordinator } from './ports/coordinator.js';
 import type { Log } from '../../common/log.js';
@@ -129,8 +129,12 @@ export class Broker {
   }
 
   /** Throws `NOT_ALLOWED` if the virtual host is missing, or closed to the user. */
-  actor(user: User, vhostName: string): Actor {
-    return { vhost: this.topology.vhost(vhostName), user, grant: this.access.grant(user, vhostName) };
+  actor(user: User, vhostName: string, purpose?: Purpose): Actor {
+    return {
+      vhost: this.topology.vhost(vhostName),
+      user,
+      grant: this.access.grant(user, vhostName, purpose),
+    };
   }
 
   /** The broker itself or the app that embeds it, which has every permission. */

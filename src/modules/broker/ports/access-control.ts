@@ -2,6 +2,9 @@ import type { TopologyChange } from './topology-store.js';
 
 export type Permission = 'configure' | 'write' | 'read';
 
+/** Only the HTTP API asks for `look`, for a request that changes nothing. The pattern `look` then counts as `read`. */
+export type Purpose = 'work' | 'look';
+
 export interface Login {
   readonly username: string;
   /** Absent when the transport has proved the name itself, by a client certificate. */
@@ -26,8 +29,8 @@ export interface Grant {
 export abstract class AccessControl {
   /** Rejects with `ACCESS_REFUSED`. */
   abstract authenticate(login: Login): Promise<User>;
-  /** Throws `NOT_ALLOWED` if the user has no access to the virtual host. */
-  abstract grant(user: User, vhost: string): Grant;
+  /** Throws `NOT_ALLOWED` if the user has no access to the virtual host for that purpose, which is `work` by default. */
+  abstract grant(user: User, vhost: string, purpose?: Purpose): Grant;
   /** Gives every administrator all permissions in a new virtual host, and stores `creation` in the same transaction. */
   abstract admitAdministrators(vhost: string, creation: readonly TopologyChange[]): Promise<void>;
 }

@@ -132,7 +132,7 @@ export class OverviewController {
   @Operation('Metrics for Prometheus', { role: 'monitoring' })
   scrape(@Who() caller: Caller): StreamableFile {
     const text = this.metrics.text(
-      ({ name, definition }) => caller.allowedOn(definition.vhost, 'queue', name).read!,
+      ({ name, definition }) => caller.allowedOn(definition.vhost, 'queue', name).look!,
     );
     return streamed(text, 'text/plain; version=0.0.4; charset=utf-8');
   }

@@ -1,12 +1,12 @@
 import type { FieldTable } from '../../../codec/field-table.js';
 import { VERSION } from '../../../version.js';
 import { RABBITMQ_SHA256, SCRYPT } from '../../auth/passwords.js';
-import type { UserDirectory } from '../../auth/user-directory.js';
+import { onlyLooks, type UserDirectory } from '../../auth/user-directory.js';
 import type { Exchange } from '../../broker/exchanges/exchange.js';
 import { describeResource, quote } from '../../broker/quote.js';
 import { BUILT_IN_EXCHANGES, type VirtualHost } from '../../broker/topology/virtual-host.js';
 import { forEachInSlices, mapInSlices } from '../../../common/slices.js';
-import type { UserRecord } from '../../auth/user-store.js';
+import type { PermissionRecord, UserRecord } from '../../auth/user-store.js';
 import { QUEUE_EXTENSIONS } from '../../broker/queues/settings/settings-table.js';
 import { limitParameters, permissionView, userView, vhostFields } from '../views/access.js';
 import type { View } from '../views/fields.js';
@@ -38,7 +38,7 @@ export class DefinitionsExport {
     return this.file({
       users,
       vhosts: vhosts.map(({ definition }) => vhostFields(definition)),
-      permissions: directory.permissions().map(permissionView),
+      permissions: directory.permissions().flatMap((each) => this.permission(each)),
       topic_permissions: [],
       global_parameters: [],
     });
@@ -71,6 +71,15 @@ export class DefinitionsExport {
       hashingAlgorithm: RABBITMQ_SHA256,
     };
     return userView({ ...user, ...password, maxQueues: null });
+  }
+
+  /** Without its pattern `look`, a permission that has no other would still let the user connect. */
+  private permission(permission: PermissionRecord): View[] {
+    if (!this.forRabbitmq || permission.look === '') return [permissionView(permission)];
+    this.leftOut.push(
+      `the permission look of user ${quote(permission.username)} in vhost ${quote(permission.vhost)}`,
+    );
+    return onlyLooks(permission) ? [] : [permissionView({ ...permission, look: '' })];
   }
 
   private async add(vhost: VirtualHost): Promise<void> {

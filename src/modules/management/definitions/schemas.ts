@@ -38,7 +38,12 @@ export const POLICY = z.object({
   ),
 });
 
-export const PERMISSION = z.object({ configure: z.string(), write: z.string(), read: z.string() });
+export const PERMISSION = z.object({
+  configure: z.string(),
+  write: z.string(),
+  read: z.string(),
+  look: withDefault(z.string(), ''),
+});
 
 /** A negative limit is none. */
 export const LIMIT = whole(Number.MIN_SAFE_INTEGER).transform((limit) => (limit < 0 ? null : limit));

@@ -1,7 +1,7 @@
 import { createParamDecorator } from '@nestjs/common';
 import type { FastifyRequest } from 'fastify';
 import type { CurrentBroker } from '../../broker/current-broker.js';
-import type { AccessControl, User } from '../../broker/ports/access-control.js';
+import type { AccessControl, Purpose, User } from '../../broker/ports/access-control.js';
 import { quote } from '../../broker/quote.js';
 import type { Session } from '../../broker/sessions/session.js';
 import { type Actor, trustedActor } from '../../broker/topology/actor.js';
@@ -28,6 +28,7 @@ export class Caller {
     private readonly current: CurrentBroker,
     private readonly access: AccessControl,
     private readonly address: string,
+    private readonly purpose: Purpose,
   ) {}
 
   is(role: Role): boolean {
@@ -53,19 +54,22 @@ export class Caller {
   }
 
   /** To work in a virtual host takes permissions there, even for an administrator. */
-  actor(name: string): Actor {
+  actor(name: string, purpose: Purpose = this.purpose): Actor {
     const vhost = this.vhost(name);
-    return this.user === OPERATOR ? trustedActor(vhost) : this.current.require().actor(this.user, name);
+    return this.user === OPERATOR
+      ? trustedActor(vhost)
+      : this.current.require().actor(this.user, name, purpose);
   }
 
   /** Lets a page offer only what would work. */
   allowedOn(vhost: string, kind: 'queue' | 'exchange', name: string): Record<string, boolean> {
     const may = (...request: Parameters<Actor['grant']['require']>): boolean =>
-      isAllowed(() => this.actor(vhost).grant.require(...request));
+      isAllowed(() => this.actor(vhost, 'work').grant.require(...request));
     return {
       configure: may('configure', kind, name),
       write: may('write', kind, name),
       read: may('read', kind, name),
+      look: isAllowed(() => this.actor(vhost, 'look').grant.require('read', kind, name)),
       publish: may('write', 'exchange', kind === 'queue' ? '' : name),
     };
   }
@@ -81,7 +85,7 @@ export class Caller {
   /** Lends a channel, on the same path as a client's. What is unsettled afterwards returns to its queue. */
   async withSession<Result>(vhost: string, work: (session: Session) => Promise<Result>): Promise<Result> {
     const peer = { facts: { name: `HTTP ${this.address}`, protocol: 'HTTP' }, evict: () => undefined };
-    const connection = this.current.require().connect(this.actor(vhost), { ...peer, unlisted: true });
+    const connection = this.current.require().connect(this.actor(vhost, 'work'), { ...peer, unlisted: true });
     try {
       return await work(connection.openSession({ writable: true, failed: () => undefined }));
     } finally {
@@ -90,7 +94,7 @@ export class Caller {
   }
 
   private sees(vhost: string): boolean {
-    return this.is('monitoring') || isAllowed(() => this.access.grant(this.user, vhost));
+    return this.is('monitoring') || isAllowed(() => this.access.grant(this.user, vhost, 'look'));
   }
 }
 

@@ -17,6 +17,7 @@ import { isFromOurPage, notAuthorised } from './api-error.js';
 import { Caller, OPERATOR } from './caller.js';
 
 const LOGIN_SECONDS = 8 * 60 * 60;
+const SAFE_METHODS = ['GET', 'HEAD'];
 
 /** Finds out who sent a request: by password, by cookie, or by the command line's token. */
 @Injectable()
@@ -74,7 +75,9 @@ export class Logins {
   }
 
   private caller(request: FastifyRequest, user: User): Caller {
-    return new Caller(user, this.current, this.access, request.ip);
+    const onlyLooks =
+      request.routeOptions.config.operation?.onlyLooks ?? SAFE_METHODS.includes(request.method);
+    return new Caller(user, this.current, this.access, request.ip, onlyLooks ? 'look' : 'work');
   }
 
   private async authenticate(

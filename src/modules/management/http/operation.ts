@@ -8,6 +8,8 @@ export interface OperationFacts {
   readonly summary: string;
   /** Who may call it. @default 'management' */
   readonly role?: Role | 'anyone';
+  /** It changes nothing, so the permission `look` serves in place of `read`. That is the default for a `GET`. */
+  readonly onlyLooks?: boolean;
   readonly query?: z.ZodType;
   readonly body?: z.ZodType;
   /** For a body that may be larger than most. */

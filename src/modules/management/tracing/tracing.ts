@@ -92,7 +92,7 @@ export class Tracing {
     await searchRecord(
       record,
       search,
-      user ? broker.actor(fromPortable(user), vhost) : broker.trustedActor(vhost),
+      user ? broker.actor(fromPortable(user), vhost, 'look') : broker.trustedActor(vhost),
       give,
     );
   }

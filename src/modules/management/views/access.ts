@@ -27,8 +27,8 @@ export function userView(user: UserRecord): View {
   };
 }
 
-export function permissionView({ username, vhost, configure, write, read }: PermissionRecord): View {
-  return { user: username, vhost, configure, write, read };
+export function permissionView({ username, vhost, configure, write, read, look }: PermissionRecord): View {
+  return { user: username, vhost, configure, write, read, ...(look !== '' && { look }) };
 }
 
 export function vhostFields({ name, description }: VhostDefinition): View {

@@ -8,6 +8,7 @@ import { schemaOf } from './entity-decorators.js';
 import { ExchangeEntity } from './exchange.entity.js';
 import { FactEntity } from './fact.entity.js';
 import { FirstSchemaMigration } from './migrations/first-schema.migration.js';
+import { LookPermissionMigration } from './migrations/look-permission.migration.js';
 import { SecondFormatMigration } from './migrations/second-format.migration.js';
 import { PermissionEntity } from './permission.entity.js';
 import { PolicyEntity } from './policy.entity.js';
@@ -27,7 +28,7 @@ const ENTITIES = [
   PermissionEntity,
   FactEntity,
 ].map(schemaOf);
-const MIGRATIONS = [FirstSchemaMigration, SecondFormatMigration];
+const MIGRATIONS = [FirstSchemaMigration, SecondFormatMigration, LookPermissionMigration];
 
 /** `meta.db`, through a data source of our own that the embedding app never sees. */
 export class MetadataDatabase {

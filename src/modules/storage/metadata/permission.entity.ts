@@ -1,6 +1,6 @@
 import { Column, Entity, PrimaryColumn } from './entity-decorators.js';
 
-/** Three regular expressions over the names of queues and exchanges. */
+/** Regular expressions over the names of queues and exchanges. */
 @Entity('permissions')
 export class PermissionEntity {
   @PrimaryColumn('text') username!: string;
@@ -8,4 +8,5 @@ export class PermissionEntity {
   @Column('text') configure!: string;
   @Column('text') write!: string;
   @Column('text') read!: string;
+  @Column('text') look!: string;
 }
