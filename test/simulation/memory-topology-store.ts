@@ -17,6 +17,7 @@ export class MemoryTopologyStore implements TopologyStore {
       vhosts: [{ name: '/', description: '', tracing: false, maxConnections: null, maxQueues: null }],
       exchanges: [],
       policies: [],
+      parameters: [],
       queues: [...this.queues.values()],
       bindings: [...this.bindings.values()],
       clockOffsetMs: this.clockOffsetMs,

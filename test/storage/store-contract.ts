@@ -289,18 +289,20 @@ export function describeTopologyStore(name: string, provision: Provision<Topolog
         arguments: table,
       },
       policy: { vhost, name, pattern: '^a', applyTo: 'queues', priority: -1, definition: table },
+      parameter: { vhost, component: 'shovel', name, value: { uris: ['a\0'], count: 2 } },
     } as const;
   }
   const [shop, other] = [definitions('shop', '1'), definitions('Shop', '2')];
   const changes = (action: 'put' | 'remove', all: object) =>
     Object.entries(all).map(([kind, definition]) => ({ action, [kind]: definition }) as TopologyChange);
-  const only = ({ exchange, queue, binding, policy }: typeof shop) => ({
+  const only = ({ exchange, queue, binding, policy, parameter }: typeof shop) => ({
     exchanges: [exchange],
     queues: [queue],
     bindings: [binding],
     policies: [policy],
+    parameters: [parameter],
   });
-  const NOTHING = { exchanges: [], queues: [], bindings: [], policies: [] };
+  const NOTHING = { exchanges: [], queues: [], bindings: [], policies: [], parameters: [] };
 
   async function after(...batches: TopologyChange[][]) {
     const create = await provision();
@@ -339,13 +341,15 @@ export function describeTopologyStore(name: string, provision: Provision<Topolog
     });
 
     it('removes one definition alone', async () => {
-      const { queue, exchange, binding, policy } = shop;
-      expect(await after(changes('put', shop), changes('remove', { queue, exchange }))).toMatchObject({
+      const { queue, exchange, binding, policy, parameter } = shop;
+      expect(
+        await after(changes('put', shop), changes('remove', { queue, exchange, parameter })),
+      ).toMatchObject({
         ...NOTHING,
         bindings: [binding],
         policies: [policy],
       });
-      const loaded = await after(changes('put', shop), changes('remove', { binding, policy }));
+      const loaded = await after(changes('put', shop), changes('remove', { binding, policy, parameter }));
       expect(loaded).toMatchObject({ ...NOTHING, queues: [queue], exchanges: [exchange] });
     });
 

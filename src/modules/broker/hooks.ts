@@ -2,6 +2,7 @@ import { BUILT_IN_EXCHANGE_TYPES } from './exchanges/built-in-types.js';
 import type { ExchangeType } from './exchanges/router.js';
 import type { Message } from './message/message.js';
 import { Answerers } from './ports/questions.js';
+import type { ParameterDefinition } from './ports/topology-store.js';
 
 /** Something that happened in the broker, other than to a message. */
 export type BrokerEvent =
@@ -37,6 +38,8 @@ export class Hooks {
   readonly onPublish: PublishHook[] = [];
   /** Observers must not throw. */
   readonly observers: Array<(event: BrokerEvent) => void> = [];
+  /** They hear of each parameter that is put or removed. It is no event, since a value may hold a password. */
+  readonly parameterObservers = new Set<(parameter: ParameterDefinition) => void>();
   readonly answerers = new Answerers();
 
   emit(event: BrokerEvent): void {

@@ -6,6 +6,7 @@ import type { DeclaredQueue } from '../broker/queues/declared-queue.js';
 import type { QueueStatus, Target } from '../broker/queues/queue-handle.js';
 import { DIRECT_REPLY_QUEUE } from '../broker/sessions/direct-reply.js';
 import type { ClusterView } from './cluster-view.js';
+import { PARAMETERS_FORMAT } from './database/migrations.js';
 import type { Peers } from './links/peers.js';
 import type { Membership } from './membership.js';
 import type { QueuePlacer } from './placement/queue-placer.js';
@@ -52,6 +53,8 @@ export class ClusterCoordinator implements Coordinator {
 
   /** Nodes learn of a change from the database, this one too, so the transient changes are stored as well. */
   async commit(commit: TopologyCommit): Promise<TopologyChange[]> {
+    if (this.view.format < PARAMETERS_FORMAT && commit.changes.some((change) => 'parameter' in change))
+      throw new Error(`it needs the cluster's format ${PARAMETERS_FORMAT}, so upgrade every node first`);
     await this.placer.placeNew(commit.changes);
     await commit.write(commit.changes);
     await this.feed.refresh();

@@ -17,6 +17,7 @@ import { BindingEntity } from '../storage/metadata/binding.entity.js';
 import { ExchangeEntity } from '../storage/metadata/exchange.entity.js';
 import { FactEntity } from '../storage/metadata/fact.entity.js';
 import { METADATA_FILE, MetadataDatabase } from '../storage/metadata/metadata-database.js';
+import { ParameterEntity } from '../storage/metadata/parameter.entity.js';
 import { PermissionEntity } from '../storage/metadata/permission.entity.js';
 import { PolicyEntity } from '../storage/metadata/policy.entity.js';
 import { QueueEntity } from '../storage/metadata/queue.entity.js';
@@ -35,6 +36,7 @@ const TABLES: ReadonlyArray<EntityTarget<ObjectLiteral>> = [
   QueueEntity,
   BindingEntity,
   PolicyEntity,
+  ParameterEntity,
   UserEntity,
   PermissionEntity,
   FactEntity,

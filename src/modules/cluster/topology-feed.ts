@@ -15,6 +15,7 @@ const KINDS = {
   queues: 'queue',
   bindings: 'binding',
   policies: 'policy',
+  parameters: 'parameter',
 } as const;
 type Table = keyof typeof KINDS;
 type Row = Record<string, unknown>;
@@ -158,8 +159,9 @@ function* decoded(changes: readonly Change[]): Generator<TopologyChange> {
   }
 }
 
-/** The columns are named as the fields are, and only field tables are encoded. */
+/** The columns are named as the fields are, and only field tables and a parameter's value are encoded. */
 function definitionOf(row: Row): Row {
+  if ('component' in row) return { ...row, value: JSON.parse(row.value as string) };
   const name = 'definition' in row ? 'definition' : 'arguments';
   const encoded = row[name];
   return typeof encoded === 'string'

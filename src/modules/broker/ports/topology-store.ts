@@ -56,6 +56,15 @@ export interface PolicyDefinition {
   readonly definition: FieldTable;
 }
 
+/** A runtime parameter, such as a shovel. */
+export interface ParameterDefinition {
+  readonly vhost: string;
+  readonly component: string;
+  readonly name: string;
+  /** Any JSON but `null`. */
+  readonly value: unknown;
+}
+
 export interface StoredTopology {
   readonly vhosts: readonly VhostDefinition[];
   /** The default and `amq.*` exchanges are not stored, though bindings name them. */
@@ -63,6 +72,7 @@ export interface StoredTopology {
   readonly queues: readonly QueueDefinition[];
   readonly bindings: readonly BindingDefinition[];
   readonly policies: readonly PolicyDefinition[];
+  readonly parameters: readonly ParameterDefinition[];
   /** How far the broker's time is ahead of the wall clock; see `BrokerTime`. */
   readonly clockOffsetMs: number;
 }
@@ -74,7 +84,8 @@ export type TopologyChange =
   | { readonly action: 'put' | 'remove'; readonly exchange: ExchangeDefinition }
   | { readonly action: 'put' | 'remove'; readonly queue: QueueDefinition }
   | { readonly action: 'put' | 'remove'; readonly binding: BindingDefinition }
-  | { readonly action: 'put' | 'remove'; readonly policy: PolicyDefinition };
+  | { readonly action: 'put' | 'remove'; readonly policy: PolicyDefinition }
+  | { readonly action: 'put' | 'remove'; readonly parameter: ParameterDefinition };
 
 /** The stored bound that no message number of any queue has passed; see `MessageNumbers`. */
 export interface NumberReservations {

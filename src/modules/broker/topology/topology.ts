@@ -51,6 +51,7 @@ export class Topology implements VhostTopology {
   async restore(stored: StoredTopology): Promise<void> {
     const action = 'put';
     for (const vhost of stored.vhosts) this.apply({ action, vhost });
+    for (const parameter of stored.parameters) this.apply({ action, parameter });
     for (const policy of stored.policies) this.apply({ action, policy });
     for (const vhost of this.vhosts.values())
       runAtOnce(vhost.followPolicies(new Set(vhost.policies.all().map(({ name }) => name))));
@@ -127,6 +128,8 @@ export class Topology implements VhostTopology {
         const vhost = this.vhost(change.queue.vhost);
         vhost.configure(vhost.queue(change.queue.name));
       }
+      if ('parameter' in change)
+        for (const observe of this.context.hooks.parameterObservers) observe(change.parameter);
       if (event) this.context.hooks.emit(event);
       yield;
     }
@@ -164,5 +167,6 @@ export class Topology implements VhostTopology {
 
 function subjectOf(change: Exclude<TopologyChange, { vhost: unknown }>): { readonly vhost: string } {
   if ('exchange' in change) return change.exchange;
+  if ('parameter' in change) return change.parameter;
   return 'queue' in change ? change.queue : 'binding' in change ? change.binding : change.policy;
 }

@@ -1,6 +1,12 @@
 import { preconditionFailed } from '../broker-error.js';
-import type { PolicyDefinition, TopologyChange, VhostDefinition } from '../ports/topology-store.js';
+import type {
+  ParameterDefinition,
+  PolicyDefinition,
+  TopologyChange,
+  VhostDefinition,
+} from '../ports/topology-store.js';
 import { checkName, normalizedArguments } from './names.js';
+import { newParameterDefinition } from './parameters.js';
 import { checkPolicy } from './policies.js';
 import type { Topology } from './topology.js';
 import type { VirtualHost } from './virtual-host.js';
@@ -74,5 +80,20 @@ export function deletePolicy(vhost: VirtualHost, name: string): Promise<void> {
   return vhost.topology.edit(async () => {
     const policy = vhost.policies.find(name);
     if (policy) await vhost.topology.commit([{ action: 'remove', policy }]);
+  }, vhost);
+}
+
+export async function putParameter(
+  vhost: VirtualHost,
+  request: Omit<ParameterDefinition, 'vhost'>,
+): Promise<void> {
+  const parameter = newParameterDefinition({ ...request, vhost: vhost.name });
+  await vhost.topology.edit(() => vhost.topology.commit([{ action: 'put', parameter }]), vhost);
+}
+
+export function deleteParameter(vhost: VirtualHost, component: string, name: string): Promise<void> {
+  return vhost.topology.edit(async () => {
+    const parameter = vhost.parameters.find(component, name);
+    if (parameter) await vhost.topology.commit([{ action: 'remove', parameter }]);
   }, vhost);
 }

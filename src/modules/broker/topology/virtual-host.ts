@@ -21,6 +21,7 @@ import type { QueueSettings } from '../queues/settings/queue-settings.js';
 import { resolveQueueSettings } from '../queues/settings/resolve-settings.js';
 import { describeResource, quote } from '../quote.js';
 import type { Tracer } from '../tracer.js';
+import { Parameters } from './parameters.js';
 import { Policies } from './policies.js';
 
 export const SETTLE_EXCHANGE = 'amq.nestmq.settle';
@@ -68,6 +69,7 @@ export class VirtualHost implements QueueHost, Destinations {
   readonly policies = new Policies((problem) =>
     this.context.log.warn(`In vhost ${quote(this.name)}, ${problem}`),
   );
+  readonly parameters = new Parameters();
   readonly pseudoQueues = new Map<string, Target>();
   readonly routing: Routing = new Routing(this);
   tracer: Tracer | undefined = undefined;
@@ -156,6 +158,7 @@ export class VirtualHost implements QueueHost, Destinations {
       if (put) this.putQueue(change.queue);
       else this.removeQueue(change.queue);
     } else if ('binding' in change) this.applyBinding(change.binding, put);
+    else if ('parameter' in change) this.parameters[change.action](change.parameter);
     else if (put) this.policies.put(change.policy);
     else this.policies.remove(change.policy.name);
   }

@@ -18,7 +18,11 @@ export const MIGRATIONS: readonly string[] = [
   ${RESERVE_SCHEMA};
   ${TRANSACTIONS_SCHEMA};
   ${EDITOR_SCHEMA}`,
+  `CREATE TRIGGER shared AFTER INSERT OR UPDATE OR DELETE ON parameters FOR EACH ROW EXECUTE FUNCTION record_change()`,
 ];
+
+/** Nodes of an earlier format cannot follow a change of a parameter. */
+export const PARAMETERS_FORMAT = 3;
 
 /**
  * Refuses while a node of the earlier format runs, and waits out the lease of one that was just killed.

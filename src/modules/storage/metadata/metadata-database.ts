@@ -9,7 +9,9 @@ import { ExchangeEntity } from './exchange.entity.js';
 import { FactEntity } from './fact.entity.js';
 import { FirstSchemaMigration } from './migrations/first-schema.migration.js';
 import { LookPermissionMigration } from './migrations/look-permission.migration.js';
+import { ParametersMigration } from './migrations/parameters.migration.js';
 import { SecondFormatMigration } from './migrations/second-format.migration.js';
+import { ParameterEntity } from './parameter.entity.js';
 import { PermissionEntity } from './permission.entity.js';
 import { PolicyEntity } from './policy.entity.js';
 import { QueueEntity } from './queue.entity.js';
@@ -24,11 +26,17 @@ const ENTITIES = [
   QueueEntity,
   BindingEntity,
   PolicyEntity,
+  ParameterEntity,
   UserEntity,
   PermissionEntity,
   FactEntity,
 ].map(schemaOf);
-const MIGRATIONS = [FirstSchemaMigration, SecondFormatMigration, LookPermissionMigration];
+const MIGRATIONS = [
+  FirstSchemaMigration,
+  SecondFormatMigration,
+  ParametersMigration,
+  LookPermissionMigration,
+];
 
 /** `meta.db`, through a data source of our own that the embedding app never sees. */
 export class MetadataDatabase {

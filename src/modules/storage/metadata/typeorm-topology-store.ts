@@ -4,6 +4,7 @@ import { BindingEntity } from './binding.entity.js';
 import { ExchangeEntity } from './exchange.entity.js';
 import { FactEntity } from './fact.entity.js';
 import type { MetadataDatabase } from './metadata-database.js';
+import { ParameterEntity } from './parameter.entity.js';
 import { PermissionEntity } from './permission.entity.js';
 import { PolicyEntity } from './policy.entity.js';
 import { QueueEntity } from './queue.entity.js';
@@ -22,6 +23,7 @@ export class TypeormTopologyStore implements TopologyStore {
       queues: await manager.find(QueueEntity),
       bindings: await manager.find(BindingEntity),
       policies: await manager.find(PolicyEntity),
+      parameters: await manager.find(ParameterEntity),
       clockOffsetMs: Number((await manager.findOneBy(FactEntity, { name: CLOCK_OFFSET }))?.value ?? 0),
     }));
   }
@@ -64,7 +66,14 @@ export async function writeTopologyChanges(
     if (change.action === 'put') await manager.upsert(entity, { ...row }, Object.keys(key));
     else await manager.delete(entity, key);
     if (!('vhost' in change) || change.action === 'put') continue;
-    for (const inside of [ExchangeEntity, QueueEntity, BindingEntity, PolicyEntity, PermissionEntity]) {
+    for (const inside of [
+      ExchangeEntity,
+      QueueEntity,
+      BindingEntity,
+      PolicyEntity,
+      ParameterEntity,
+      PermissionEntity,
+    ]) {
       await manager.delete(inside, { vhost: change.vhost.name });
     }
   }
@@ -74,6 +83,10 @@ function rowOf(change: TopologyChange): [EntityTarget<ObjectLiteral>, ObjectLite
   if ('vhost' in change) return [VhostEntity, change.vhost, { name: change.vhost.name }];
   if ('queue' in change) return [QueueEntity, change.queue, { id: change.queue.id }];
   if ('binding' in change) return [BindingEntity, change.binding, { id: change.binding.id }];
+  if ('parameter' in change) {
+    const { value: _, ...key } = change.parameter;
+    return [ParameterEntity, change.parameter, key];
+  }
   const row = 'exchange' in change ? change.exchange : change.policy;
   return ['exchange' in change ? ExchangeEntity : PolicyEntity, row, { vhost: row.vhost, name: row.name }];
 }
