@@ -1,6 +1,7 @@
 import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { applyEdits, modify } from 'jsonc-parser';
 import { at } from './api.js';
 import { EXIT, Failure } from './failure.js';
 import { printError, type Row } from './output.js';
@@ -22,6 +23,21 @@ interface ShownMessage extends Row {
   readonly payload: string;
   readonly payload_encoding: string;
   readonly payload_bytes: number;
+}
+
+interface PublishFlags {
+  readonly exchange?: string;
+  readonly header?: Row;
+  readonly messageId?: string;
+  readonly properties?: string;
+}
+
+interface SearchPage {
+  readonly items: ShownMessage[];
+  readonly scanned: number;
+  readonly total: number;
+  readonly cursor: string | null;
+  readonly unsearched_queues: string[];
 }
 
 function addHeader(text: string, headers: Row = {}): Row {
@@ -79,6 +95,27 @@ export function addMessageVerbs(program: Command): void {
     run: peek,
   });
   addVerb(program, {
+    usage: 'search <queue> [text]',
+    summary: "find messages by text in the body, in any state and among the queue's dead letters",
+    examples: ['orders ada@example.com', `orders --filter "region = 'eu' AND total > 100"`, 'orders --id 17'],
+    options: [
+      new Option('--filter <condition>', 'only those whose headers meet this SQL condition'),
+      new Option('--id <number>', 'only the one with this number').argParser((text) =>
+        wholeNumber(text.trim()),
+      ),
+      ...selectorOptions(),
+      new Option('--state <states...>', 'only in these').choices([
+        'ready',
+        'unacked',
+        'delayed',
+        'retrying',
+        'dead',
+      ]),
+      new Option('--limit <count>', 'at most so many').argParser(wholeNumber).default(10),
+    ],
+    run: search,
+  });
+  addVerb(program, {
     usage: 'tail <queue>',
     summary: 'show messages as they enter a queue, without taking them',
     examples: ['orders', 'orders --limit 1 --formatter json'],
@@ -120,34 +157,41 @@ export function addMessageVerbs(program: Command): void {
   });
 }
 
+/** It edits the JSON as text, since parsing that would round a header's large integer. */
+function propertiesOf({ header = {}, messageId, properties: json = '{}' }: PublishFlags): string {
+  const given = jsonObject(json, 'the properties');
+  const set = (path: string[], value: unknown): string =>
+    (json = applyEdits(json, modify(json, path, value, {})));
+  if (!('delivery_mode' in given)) set(['delivery_mode'], 2);
+  if (!('message_id' in given) && messageId !== undefined) set(['message_id'], messageId);
+  if (given.headers === null || Array.isArray(given.headers)) set(['headers'], {});
+  for (const [name, value] of Object.entries(header)) set(['headers', name], value);
+  return json;
+}
+
 async function publish(
-  {
-    api,
-    out,
-    vhost,
-    flags,
-  }: Invocation<{ exchange?: string; header?: Row; messageId?: string; properties?: string }>,
+  { api, out, vhost, flags }: Invocation<PublishFlags>,
   routingKey: string,
   body?: string,
 ): Promise<void> {
-  const given = jsonObject(flags.properties ?? '{}', 'the properties');
-  const properties = {
-    delivery_mode: 2,
-    message_id: flags.messageId,
-    ...given,
-    ...(flags.header && { headers: { ...(given.headers as Row), ...flags.header } }),
-  };
+  const properties = propertiesOf(flags);
   const payload = (body === undefined ? await buffer(process.stdin) : Buffer.from(body)).toString('base64');
   const path = at`exchanges/${vhost}/${flags.exchange || 'amq.default'}/publish`;
-  const answer = await api.call<{ routed: boolean }>('POST', path, {
-    routing_key: routingKey,
-    properties,
-    payload,
-    payload_encoding: 'base64',
-  });
+  const rest = JSON.stringify({ routing_key: routingKey, payload, payload_encoding: 'base64' });
+  const request = Buffer.from(`{"properties":${properties},${rest.slice(1)}`);
+  const answer = await api.call<{ routed: boolean; accepted_by?: string[]; duplicate_in?: string[] }>(
+    'POST',
+    path,
+    request,
+  );
   if (!answer.routed)
     throw new Failure(EXIT.notFound, `the message with the routing key "${routingKey}" reached no queue`);
-  out.result('Published.', answer);
+  const { accepted_by: takers = [], duplicate_in: repeats } = answer;
+  const repeated = `Dropped as a repeat by ${repeats?.join(', ')}.`;
+  out.result(
+    repeats ? (takers.length > 0 ? `Published to ${takers.join(', ')}. ` : '') + repeated : 'Published.',
+    answer,
+  );
 }
 
 async function peek(
@@ -184,6 +228,56 @@ async function peek(
       'error',
       'payload',
     ]);
+}
+
+async function search(
+  {
+    api,
+    out,
+    vhost,
+    flags,
+  }: Invocation<Selector & { filter?: string; id?: number; state?: string[]; limit: number }>,
+  queue: string,
+  text?: string,
+): Promise<void> {
+  const { filter, id, error, state: states, limit } = flags;
+  const query = {
+    text,
+    filter,
+    id,
+    error,
+    states,
+    message_id: flags.messageId?.trim(),
+    key: flags.key?.trim(),
+  };
+  const truncate = out.isJson ? WHOLE_BODY_BYTES : CELL_BODY_BYTES;
+  const { SingleBar } = await import('cli-progress');
+  const bar = out.isQuiet
+    ? undefined
+    : new SingleBar({ format: 'Searching {bar} {value} of {total}', clearOnComplete: true });
+  const messages: ShownMessage[] = [];
+  let page: SearchPage | undefined;
+  bar?.start(0, 0);
+  try {
+    while (page?.cursor !== null && messages.length < limit) {
+      const step = { cursor: page?.cursor, truncate, limit: Math.min(limit - messages.length, MAX_PAGE) };
+      page = await api.call<SearchPage>('POST', at`queues/${vhost}/${queue}/messages/search`, {
+        ...query,
+        ...step,
+      });
+      messages.push(...page.items);
+      bar?.setTotal(page.total);
+      bar?.increment(page.scanned);
+    }
+  } finally {
+    bar?.stop();
+  }
+  if (out.isJson) out.json(messages);
+  else if (messages.length === 0) out.say('No message was found.');
+  else out.table(messages.map(messageRow), ['queue', 'state', 'id', 'message_id', 'error', 'payload']);
+  if (page?.cursor) out.say(`There may be more than these ${limit}; see --limit.`);
+  if (page?.unsearched_queues.length)
+    printError(`You may not read these dead-letter queues: ${page.unsearched_queues.join(', ')}`);
 }
 
 async function tail(

@@ -1,16 +1,6 @@
 import { type Command, Option } from 'commander';
 import { at } from './api.js';
-import { EXIT, Failure } from './failure.js';
-import { addVerb, type Invocation, wholeNumber } from './verb.js';
-
-const REDRIVE_BATCH = 1000;
-
-interface RedriveFlags {
-  readonly error?: string;
-  readonly messageId?: string;
-  readonly key?: string;
-  readonly limit?: number;
-}
+import { addVerb } from './verb.js';
 
 export const selectorOptions = (): Option[] => [
   new Option('--message-id <id>', 'only those with this message id'),
@@ -74,58 +64,4 @@ export function addQueueVerbs(program: Command): void {
       });
     },
   });
-  addVerb<RedriveFlags>(program, {
-    usage: 'redrive <queue>',
-    summary: 'return dead letters to the queues in which they failed',
-    examples: ['orders.dlq', "orders.dlq --error 'card declined' --limit 100"],
-    options: [...selectorOptions(), new Option('--limit <count>', 'at most so many').argParser(wholeNumber)],
-    lengthy: true,
-    run: redrive,
-  });
-}
-
-async function redrive({ api, out, vhost, flags }: Invocation<RedriveFlags>, queue: string): Promise<void> {
-  const path = at`queues/${vhost}/${queue}`;
-  const { error, messageId, key, limit = Infinity } = flags;
-  // The messages are counted first, since one that fails again comes back, and would be redriven for ever.
-  let total = (await api.get<{ messages_ready: number }>(path)).messages_ready;
-  if (error !== undefined) {
-    const { groups, complete } = await api.get<{
-      groups: Array<{ error: string; count: number }>;
-      complete: boolean;
-    }>(`${path}/errors`);
-    if (complete) total = groups.find((group) => group.error === error)?.count ?? 0;
-  }
-  total = Math.min(total, limit);
-  const { SingleBar } = await import('cli-progress');
-  const bar = out.isQuiet
-    ? undefined
-    : new SingleBar({ format: 'Redriving {bar} {value} of {total}', noTTYOutput: true });
-  let [redriven, skipped] = [0, 0];
-  bar?.start(total, 0);
-  try {
-    // The messages that a selector matches are not counted, so one call redrives them all, and meets none twice.
-    const batch = (messageId ?? key) === undefined ? REDRIVE_BATCH : total;
-    for (let more = true; more && redriven < total;) {
-      const asked = Math.min(batch, total - redriven);
-      const result = await api.call<{ done: number; skipped: number }>('POST', `${path}/messages/redrive`, {
-        error,
-        key,
-        message_id: messageId,
-        limit: asked,
-      });
-      redriven += result.done;
-      skipped = result.skipped;
-      more = result.done === asked;
-      bar?.update(redriven);
-    }
-  } finally {
-    bar?.stop();
-  }
-  out.result(`Messages redriven: ${redriven}`, { redriven, skipped });
-  if (skipped > 0)
-    throw new Failure(
-      EXIT.refused,
-      `messages left in place, as their queue is unknown, gone or full: ${skipped}`,
-    );
 }

@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { urlOf } from '../../common/endpoint.js';
 import { ackOf, nackOf, reportProgress, settleDelivery } from './api/broker-client.js';
+import { MAX_BROWSED, MAX_BROWSED_BYTES, search } from './api/search.js';
 import { ServiceClients } from './api/service-clients.js';
 import type {
   AckOptions,
@@ -11,6 +12,7 @@ import type {
   DeliveryHandler,
   ExchangeOptions,
   FairKeyList,
+  FoundMessage,
   InVhost,
   ChildPage,
   JobPage,
@@ -27,6 +29,7 @@ import type {
   RedriveResult,
   ScheduleInfo,
   ScheduleTiming,
+  SearchOptions,
   TickOptions,
 } from './api/types.js';
 import { toQueuedMessage, toScheduleInfo } from './api/views.js';
@@ -34,7 +37,6 @@ import { BrokerError, preconditionFailed } from './broker-error.js';
 import type { Broker } from './broker.js';
 import { CurrentBroker } from './current-broker.js';
 import { checkField, integer, oneOf } from './message/field-checks.js';
-import { MIB } from './limits.js';
 import { AccessControl } from './ports/access-control.js';
 import { Lifecycle } from './ports/lifecycle.js';
 import { AWAIT_JOB, CANCEL_JOB, LIST_CHILDREN, LIST_JOBS } from './queues/features/jobs/job-operations.js';
@@ -58,8 +60,6 @@ import { seekQueue } from './topology/seek-queue.js';
 import { deleteVhost, putVhost } from './topology/vhost-operations.js';
 import type { VirtualHost } from './topology/virtual-host.js';
 
-const MAX_BROWSED = 10_000;
-const MAX_BROWSED_BYTES = 256 * MIB;
 const STATES = oneOf('ready', 'unsettled', 'delayed', 'retrying');
 
 /** The broker, in process. It has every permission, and refuses with `BrokerError`. */
@@ -201,6 +201,11 @@ export class BrokerService {
       }
       return found;
     });
+  }
+
+  /** Finds messages in any state, and among the queue's dead letters. It stops past 256 MiB. */
+  search(queue: string, options: SearchOptions & InVhost): Promise<FoundMessage[]> {
+    return this.within(options, ({ connection }) => search(connection, queue, options));
   }
 
   listDelayed(queue: string, options: Omit<BrowseOptions, 'state'> & InVhost = {}): Promise<QueuedMessage[]> {

@@ -44,6 +44,13 @@ export function emptyAsObject<Schema extends z.ZodType>(schema: Schema): z.ZodTy
 
 export const table = emptyAsObject(z.record(z.string(), z.any())) as z.ZodType<FieldTable>;
 
+/** The fields by which routes select messages. */
+export const MESSAGE_MATCH = {
+  message_id: z.string().optional(),
+  key: z.string().optional(),
+  error: z.string().optional(),
+};
+
 export function oneOf<const Word extends string>(...words: [Word, ...Word[]]): z.ZodType<Word> {
   const error = ({ input }: { input?: unknown }): string =>
     `expected ${words.join(', ')}${typeof input === 'string' ? `; ${quote(input.slice(0, 80))} is not supported` : ''}`;

@@ -21,6 +21,7 @@ export class LargeJson {
   constructor(
     private readonly text: string,
     private readonly maxValues: number,
+    private readonly exactIntegers: boolean = false,
   ) {}
 
   async parse(): Promise<unknown> {
@@ -76,9 +77,10 @@ export class LargeJson {
   private *scalar(): Steps<unknown> {
     const end = this.peek() === '"' ? yield* this.endOfString() : this.endOf(BARE_VALUE);
     try {
-      const value: unknown = JSON.parse(this.text.slice(this.at, end));
+      const source = this.text.slice(this.at, end);
+      const value: unknown = JSON.parse(source);
       this.at = end;
-      return value;
+      return this.exactIntegers && typeof value === 'number' ? exactly(value, source) : value;
     } catch {
       return yield* this.fail('value expected');
     }
@@ -120,4 +122,11 @@ export class LargeJson {
     }
     throw preconditionFailed(`not JSON: ${problem} at line ${line}, column ${this.at - lineStart + 1}`);
   }
+}
+
+/** Beyond 64 bits, an integer stays a `number` if that is how a `number` is written, as 1e20 is. */
+function exactly(value: number, source: string): number | bigint {
+  if (Number.isSafeInteger(value) || !/^-?\d{1,100}$/.test(source)) return value;
+  const integer = BigInt(source);
+  return BigInt.asIntN(64, integer) !== integer && String(value) === source ? value : integer;
 }

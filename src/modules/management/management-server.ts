@@ -9,12 +9,16 @@ import { errorMessage } from '../../common/error-message.js';
 import { type ListenAddress, Listener } from '../../common/listener.js';
 import { Log } from '../../common/log.js';
 import { type BrokerSettings, SETTINGS } from '../../environment.js';
+import { KIB } from '../broker/limits.js';
 import { Backups } from './backups.js';
 import { type ControlFile, controlFilePath } from './control-file.js';
 import type { HttpApplication } from './http/application.js';
 import { History } from './observing/history.js';
 import { Vitals } from './observing/vitals.js';
 import { OperatorToken } from './operator-token.js';
+
+/** A URL has to hold an error of 4,096 characters, each of which may take nine there. */
+const LIMITS = { maxHeaderSize: 64 * KIB };
 
 /** The management port. Fastify and the controllers are loaded at the first request, or by `preload`. */
 @Injectable()
@@ -68,8 +72,8 @@ export class ManagementServer {
     if (port === false) return;
     this.observe();
     const server = httpTls
-      ? createTlsServer(this.certificates.options(), this.handle)
-      : createServer(this.handle);
+      ? createTlsServer({ ...this.certificates.options(), ...LIMITS }, this.handle)
+      : createServer(LIMITS, this.handle);
     this.certificates.keepCurrent(server);
     this.listeners.push(
       await Listener.open(server, { protocol: httpTls ? 'https' : 'http', host, port }, this.log),
@@ -102,7 +106,7 @@ export class ManagementServer {
 
   /** The command line has no client certificate, and the broker's own seldom names the loopback address. */
   private async listenForCommands(): Promise<void> {
-    const server = createServer((request, response) => {
+    const server = createServer(LIMITS, (request, response) => {
       if (request.headers.authorization?.startsWith('Bearer ')) this.handle(request, response);
       else response.writeHead(401).end();
     });

@@ -6,11 +6,19 @@ import { LargeJson } from './large-json.js';
 
 const MAX_CHARS_AT_ONCE = 128 * KIB;
 
-/** Reads JSON, with or without a byte-order mark. An error names the line and column, and repeats no secret. */
-export async function parseJson(bytes: Uint8Array, maxValues: number = Infinity): Promise<unknown> {
+/**
+ * Reads JSON, with or without a byte-order mark. An error names the line and column, and repeats no secret.
+ * With `exactIntegers`, an integer that a `number` would round is a `bigint`.
+ */
+export async function parseJson(
+  bytes: Uint8Array,
+  maxValues: number = Infinity,
+  exactIntegers: boolean = false,
+): Promise<unknown> {
   if (!isUtf8(bytes)) throw preconditionFailed('not JSON: the text is not UTF-8; save it as UTF-8');
   const text = new TextDecoder().decode(bytes);
-  if (text.length > MAX_CHARS_AT_ONCE) return new LargeJson(text, maxValues).parse();
+  if (text.length > MAX_CHARS_AT_ONCE || (exactIntegers && /\d{16}/.test(text)))
+    return new LargeJson(text, maxValues, exactIntegers).parse();
   try {
     return JSON.parse(text);
   } catch {

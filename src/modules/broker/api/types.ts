@@ -130,6 +130,27 @@ export interface QueuedMessage extends BrokerMessage {
   readonly dueAt: Date | undefined;
 }
 
+/** A message has to match every field that is given. */
+export interface SearchOptions extends Pick<BrowseOptions, 'limit' | 'messageId' | 'key'> {
+  /** The body holds this text, in the same case. White space around it is ignored. */
+  text?: string;
+  /** A condition on the headers, as in `x-filter`. */
+  filter?: string;
+  sequence?: number;
+  /** The `x-error` header. */
+  error?: string;
+  /** Hears after each step how many messages have been searched, of about how many. */
+  onProgress?: (scanned: number, total: number) => void;
+  /** Ends the search, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface FoundMessage extends QueuedMessage {
+  /** The queue that was searched, or for a dead letter the one that holds it. */
+  readonly queue: string;
+  readonly state: 'ready' | 'unsettled' | 'delayed' | 'retrying';
+}
+
 /** Without a field, every dead letter is redriven. */
 export interface RedriveOptions {
   messageId?: string;

@@ -191,7 +191,19 @@ export interface MessageSelector {
   readonly error?: string;
 }
 
+/** What takes real work to test, and so only a search asks for. */
+export interface ContentQuery {
+  /** The body holds these bytes, in UTF-8. */
+  readonly text?: string;
+  /** An SQL-92 condition on the headers. */
+  readonly filter?: string;
+  /** It is a dead letter of this queue. */
+  readonly failedIn?: string;
+}
+
 export interface BrowseRequest extends MessageSelector {
+  /** With this, one call searches less far, so that its caller can show progress. */
+  readonly content?: ContentQuery;
   readonly state: MessageState;
   readonly afterId: number;
   readonly limit: number;
@@ -205,10 +217,14 @@ export interface BrowsedMessage {
   readonly dueAtMs: number | undefined;
   readonly deliveryCount: number;
   readonly failedAttempts: number;
+  /** It is ready, but waits for another message that holds its order key. */
+  readonly isParked?: boolean;
 }
 
 export interface BrowsedPage {
   readonly messages: readonly BrowsedMessage[];
+  /** How many messages were tested. A node whose version cannot test a `ContentQuery` leaves it out. */
+  readonly scanned?: number;
   /** The `afterId` of the next page. One call searches only so far, so even an empty page may have a next. */
   readonly nextAfterId: number | undefined;
 }

@@ -22,7 +22,7 @@ import { Inspector } from './features/inspector.js';
 import { jobs } from './features/jobs/jobs-component.js';
 import { messageExpiry } from './features/message-expiry.js';
 import { type ComponentKind, Components, type QueueInternals } from './queue-component.js';
-import { answerOperation, type OperationName } from './queue-operation.js';
+import { answerOperation, type OperationName, serve } from './queue-operation.js';
 import { CONSUMED, type Ending } from './message-watcher.js';
 import type { QueueFeature } from './queue-feature.js';
 import type {
@@ -41,11 +41,20 @@ import type {
   Subscriber,
 } from './queue-handle.js';
 import type { QueueHost } from './queue-host.js';
+import { IS_REPEAT } from './repeat-check.js';
 import type { QueueSettings } from './settings/queue-settings.js';
 import { Delays } from './features/delays/delays.js';
 
 const COMPONENT_KINDS: readonly ComponentKind[] = Object.values(componentKinds);
-const OPERATIONS = COMPONENT_KINDS.flatMap(({ operations = [] }) => operations);
+const OPERATIONS = [
+  ...COMPONENT_KINDS.flatMap(({ operations = [] }) => operations),
+  serve(
+    IS_REPEAT,
+    ({ components }: QueueInternals, { dedupId, job }) =>
+      (job !== undefined && components.find(jobs)?.examine(job) === 'repeat') ||
+      (dedupId !== undefined && components.find(deduplication)?.examine(dedupId) === 'repeat'),
+  ),
+];
 const WITHDRAWN: Settlement = { outcome: 'ack' };
 
 /** A queue that lives in this process. It joins its parts to one another, and decides little itself. */

@@ -13,6 +13,7 @@ import { describeResource, quote } from '../quote.js';
 import type { Actor } from '../topology/actor.js';
 import type { PublishOrigin } from '../tracer.js';
 import { readJobRequest } from './job-headers.js';
+import type { PublishReceipt } from './publish-receipt.js';
 
 const NO_DIRECTIVES: Directives = {};
 const DELAY = amount(0, TEN_YEARS_MS);
@@ -34,6 +35,7 @@ export class Publication {
     private readonly actor: Actor,
     public message: Message,
     address: Address,
+    private readonly receipt?: PublishReceipt,
   ) {
     const { vhost, user } = actor;
     const { hooks, limits } = vhost.context;
@@ -89,7 +91,7 @@ export class Publication {
       origin,
       targets.map(({ name }) => name),
     );
-    if (targets.length === 1) return targets[0]!.enqueue(message, directives);
+    if (targets.length === 1 && !this.receipt) return targets[0]!.enqueue(message, directives);
     return targets.length === 0 ? undefined : this.fanOut(targets, message, directives);
   }
 
@@ -98,7 +100,11 @@ export class Publication {
     let acceptance: Acceptance = true;
     store.begin();
     try {
-      for (const target of targets) acceptance = both(acceptance, target.enqueue(message, directives));
+      for (const target of targets)
+        acceptance = both(
+          acceptance,
+          this.receipt?.enqueue(target, message, directives) ?? target.enqueue(message, directives),
+        );
     } finally {
       store.commit();
     }

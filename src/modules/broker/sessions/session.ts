@@ -16,6 +16,7 @@ import { Deliveries, type DeliveriesOwner } from './deliveries.js';
 import { DIRECT_REPLY_QUEUE, DirectReply } from './direct-reply.js';
 import { isOperationCall, OperationCalls } from './operation-calls.js';
 import { Publication } from './publication.js';
+import type { PublishReceipt } from './publish-receipt.js';
 import type { PublishGate } from './publish-gate.js';
 import { describeQueue, readSettleRequest } from './settle-request.js';
 import type { SuspectLock } from './suspect-lock.js';
@@ -96,11 +97,16 @@ export class Session implements DeliveriesOwner {
   }
 
   /** Calls `unrouted` if the message reaches no queue, which still counts as accepted. */
-  publish(message: Message, address: Address, unrouted?: (message: Message) => void): Acceptance {
+  publish(
+    message: Message,
+    address: Address,
+    unrouted?: (message: Message) => void,
+    receipt?: PublishReceipt,
+  ): Acceptance {
     const { replyTo } = message.summary;
     if (address.exchange === SETTLE_EXCHANGE) return this.followSettleRequest(message, unrouted);
     const addressed = replyTo === DIRECT_REPLY_QUEUE ? this.withReplyAddress(message) : message;
-    return this.submit(new Publication(this.connection, addressed, address), unrouted);
+    return this.submit(new Publication(this.connection, addressed, address, receipt), unrouted);
   }
 
   /** Every client's message enters here, whatever its protocol. */

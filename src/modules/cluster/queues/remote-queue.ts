@@ -144,8 +144,8 @@ export class RemoteQueue implements QueueEndpoint, ChannelReceiver {
   browse(request: BrowseRequest): Promise<BrowsedPage> {
     return this.ask(
       ['browse', { ...request, limit: finite(request.limit) }],
-      (page: { messages: Array<Packed<BrowsedMessage>>; nextAfterId?: number }, unpack) => ({
-        nextAfterId: page.nextAfterId,
+      (page: Omit<BrowsedPage, 'messages'> & { messages: Array<Packed<BrowsedMessage>> }, unpack) => ({
+        ...page,
         messages: page.messages.map((each) => ({ ...each, message: unpack(each.message) })),
       }),
     );

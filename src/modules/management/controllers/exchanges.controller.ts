@@ -2,9 +2,10 @@ import { Body, Controller, Delete, Get, Param, Post, Put, Query, Res, Streamable
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { type MessageProperties, PROPERTIES } from '../../../codec/properties.js';
-import { BrokerError, preconditionFailed } from '../../broker/broker-error.js';
+import { BrokerError } from '../../broker/broker-error.js';
 import type { Exchange } from '../../broker/exchanges/exchange.js';
 import { Message } from '../../broker/message/message.js';
+import { PublishReceipt } from '../../broker/sessions/publish-receipt.js';
 import { declareExchange, deleteExchange } from '../../broker/topology/exchange-operations.js';
 import { EXCHANGE, exchangeRequest } from '../definitions/schemas.js';
 import { explainRoute } from '../explain-route.js';
@@ -13,6 +14,7 @@ import { COLUMNS, LIST, listing, type ListQuery, streamedView, withColumns } fro
 import { answerPut, exchangeName, type Named, Operation } from '../http/operation.js';
 import { decodePayload, flag, oneOf, table, validate, withDefault } from '../input.js';
 import { snakeCase, type View } from '../views/fields.js';
+import { publishOutcomeView } from '../views/publish-outcome.js';
 import { exchangeFields } from '../views/topology.js';
 
 const DELETION = z.object({ 'if-unused': flag.default(false) });
@@ -85,11 +87,16 @@ export class ExchangesController {
   }
 
   @Post(':vhost/:name/publish')
-  @Operation('Publish a message, and wait until it is confirmed', { body: PUBLISH, carries: 'message' })
+  @Operation('Publish a message, and wait until it is confirmed', {
+    body: PUBLISH,
+    carries: 'message',
+    exactIntegers: true,
+  })
   publish(
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
     @Body() body: z.output<typeof PUBLISH>,
+    @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<View> {
     const address = { exchange: exchangeName(name), routingKey: body.routing_key };
     const properties: MessageProperties = Object.fromEntries(
@@ -102,16 +109,17 @@ export class ExchangesController {
       if (flow.alarmReason)
         throw new BrokerError('RESOURCE_ERROR', `publishers are blocked: ${flow.alarmReason}`);
       let routed = true;
+      const receipt = new PublishReceipt(session.connection.vhost);
       const accepted = await session.connection.publishGate.pass(() =>
-        session.publish(message, address, () => (routed = false)),
+        session.publish(message, address, () => (routed = false), receipt),
       );
-      if (accepted) return { routed };
-      throw preconditionFailed('the message was refused: a queue is full, or the disk failed');
+      if (!accepted) reply.status(400);
+      return publishOutcomeView(receipt, routed, accepted);
     });
   }
 
   @Post(':vhost/:name/route')
-  @Operation('Tell where a message would go, without publishing it', { body: ROUTE })
+  @Operation('Tell where a message would go, without publishing it', { body: ROUTE, exactIntegers: true })
   route(
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,

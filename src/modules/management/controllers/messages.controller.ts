@@ -13,9 +13,10 @@ import type {
 import { STREAM_START } from '../../broker/queues/stream/stream-start.js';
 import { ACK } from '../../broker/sessions/session.js';
 import { readQueue } from '../../broker/topology/queue-operations.js';
+import { MAX_SEARCHED_TEXT_CHARS, searchMessages } from '../../broker/topology/search-messages.js';
 import { Caller, Who } from '../http/caller.js';
 import { type Named, Operation } from '../http/operation.js';
-import { oneOf, optional, whole, withDefault } from '../input.js';
+import { MESSAGE_MATCH, oneOf, optional, whole, withDefault } from '../input.js';
 import { mapInSlices } from '../../../common/slices.js';
 import type { View } from '../views/fields.js';
 import { browsedView, messageView } from '../views/messages.js';
@@ -24,9 +25,8 @@ const MAX_GOT_BYTES = 64 * MIB;
 const MAX_GROUPED = 100_000;
 const MAX_GROUPS = 1000;
 
-const MATCH = { message_id: z.string().optional(), key: z.string().optional(), error: z.string().optional() };
 const BROWSE = z.object({
-  ...MATCH,
+  ...MESSAGE_MATCH,
   id: whole(0).optional(),
   state: oneOf('ready', 'unacked', 'delayed', 'retrying').default('ready'),
   after: whole(0).default(0),
@@ -34,9 +34,20 @@ const BROWSE = z.object({
   limit: whole(1, 500).default(50),
   truncate: whole(0).default(64 * KIB),
 });
+const SEARCH = z.strictObject({
+  ...BROWSE.pick({ id: true, limit: true, truncate: true }).shape,
+  ...MESSAGE_MATCH,
+  text: z.string().max(MAX_SEARCHED_TEXT_CHARS).optional(),
+  filter: z.string().optional(),
+  states: z
+    .array(oneOf('ready', 'unacked', 'delayed', 'retrying', 'dead'))
+    .min(1)
+    .optional(),
+  cursor: optional(z.string()),
+});
 /** Unknown fields are refused, since a misspelt selector would select everything. */
 const SELECTION = z.strictObject({
-  ...MATCH,
+  ...MESSAGE_MATCH,
   ids: z.array(whole(0)).max(10_000).optional(),
   limit: whole(1).optional(),
 });
@@ -93,11 +104,11 @@ export class MessagesController {
     @Query() query: z.output<typeof BROWSE>,
   ): Promise<View> {
     const { state, after, limit, id, message_id: messageId, key, error, truncate } = query;
-    const { handle, settings } = readQueue(caller.actor(vhost), name);
+    const queue = readQueue(caller.actor(vhost), name);
+    const { handle } = queue;
     if (query.from !== undefined && state !== 'ready')
       throw preconditionFailed("'from' needs the state ready");
     const fromOffset = query.from === undefined ? 0 : await locate(handle, query.from);
-    const hasOffsets = settings.type.isLog && state === 'ready';
     const { messages, nextAfterId } = await handle.browse({
       state: state === 'unacked' ? 'unsettled' : state,
       afterId: Math.max(after, fromOffset),
@@ -108,12 +119,29 @@ export class MessagesController {
       error,
     });
     return {
-      items: await mapInSlices(messages, (each) => ({
-        ...browsedView(each, state, truncate),
-        ...(hasOffsets && { offset: each.id - 1 }),
-      })),
+      items: await mapInSlices(messages, (each) => browsedView(each, queue, state, truncate)),
       next_after: nextAfterId ?? null,
     };
+  }
+
+  @Post('messages/search')
+  @Operation('Take a step of a search through all states', { body: SEARCH, onlyLooks: true })
+  async search(
+    @Who() caller: Caller,
+    @Param() { vhost, name }: Named,
+    @Body() { id, message_id: messageId, states, truncate, ...query }: z.output<typeof SEARCH>,
+  ): Promise<View> {
+    const { matches, scanned, total, next, unsearched } = await searchMessages(caller.actor(vhost), name, {
+      ...query,
+      messageId,
+      ids: id === undefined ? undefined : [id],
+      states: states?.map((state) => (state === 'unacked' ? 'unsettled' : state)),
+    });
+    const items = await mapInSlices(matches, ({ queue, state, message }) => ({
+      queue: queue.name,
+      ...browsedView(message, queue, state === 'unsettled' ? 'unacked' : state, truncate),
+    }));
+    return { items, scanned, total, cursor: next ?? null, unsearched_queues: unsearched };
   }
 
   @Get('errors')

@@ -3,9 +3,9 @@ import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { CurrentBroker } from '../../broker/current-broker.js';
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
-import { deadLetterQueueName } from '../../broker/queues/features/dead-letters/dead-letters.js';
 import type { SeekResult } from '../../broker/queues/features/follow/follow-status.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
+import { deadLetterQueuesFor } from '../../broker/topology/dead-letter-queues.js';
 import {
   declareQueue,
   deleteQueue,
@@ -23,7 +23,7 @@ import { flag } from '../input.js';
 import { Nodes } from '../nodes.js';
 import { History } from '../observing/history.js';
 import type { View } from '../views/fields.js';
-import { deadLetterQueuesOf, QueueViews } from '../views/queues.js';
+import { QueueViews } from '../views/queues.js';
 
 const QUEUE_LIST = LIST.extend({ attention: flag.default(false) });
 const DELETION = z.object({ 'if-unused': flag.default(false), 'if-empty': flag.default(false) });
@@ -70,11 +70,10 @@ export class QueuesController {
       this.statusesOf([queue]),
       this.allNodes.ask(LIST_CLIENTS, { kind: 'consumers', vhosts: [vhost.name], queue: queue.name }),
     ]);
-    const deadLetterQueues = deadLetterQueuesOf(vhost, [queue]).add(deadLetterQueueName(queue.name));
     const view = {
       ...new QueueViews(this.history, this.nodes).of(vhost, queue, statuses.get(queue)),
       consumer_details: consumers.items,
-      dead_letter_queues: [...deadLetterQueues].filter((name) => vhost.queues.has(name)),
+      dead_letter_queues: deadLetterQueuesFor(vhost, queue),
       allowed: caller.allowedOn(vhost.name, 'queue', queue.name),
     };
     return streamedView(withColumns(view, query));

@@ -53,7 +53,12 @@ export class SchedulesController {
   }
 
   @Put(':id')
-  @Operation('Create or replace a schedule', { body: SCHEDULE, carries: 'message', status: 201 })
+  @Operation('Create or replace a schedule', {
+    body: SCHEDULE,
+    carries: 'message',
+    exactIntegers: true,
+    status: 201,
+  })
   async put(
     @Who() caller: Caller,
     @Param() { vhost, name, id }: Path,

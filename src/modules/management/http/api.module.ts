@@ -27,6 +27,7 @@ import { OverviewController } from '../controllers/overview.controller.js';
 import { ParametersController } from '../controllers/parameters.controller.js';
 import { PoliciesController } from '../controllers/policies.controller.js';
 import { QueuesController } from '../controllers/queues.controller.js';
+import { RedrivesController } from '../controllers/redrives.controller.js';
 import { SchedulesController } from '../controllers/schedules.controller.js';
 import { TracingController } from '../controllers/tracing.controller.js';
 import { UsersController } from '../controllers/users.controller.js';
@@ -72,6 +73,7 @@ const BORROWED = [
     ExchangesController,
     QueuesController,
     MessagesController,
+    RedrivesController,
     LimitsController,
     JobsController,
     SchedulesController,

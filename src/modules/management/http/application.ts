@@ -64,8 +64,9 @@ function readBodies(fastify: FastifyInstance): void {
     async ({ headers, is404, routeOptions }: FastifyRequest, bytes: Buffer) => {
       const type = headers['content-type'] ?? '';
       if (bytes.length === 0 || is404) return undefined;
-      const maxValues = routeOptions.config.operation?.carries === 'definitions' ? Infinity : MAX_BODY_VALUES;
-      if (!type.startsWith('multipart/form-data')) return parseJson(bytes, maxValues);
+      const { carries, exactIntegers } = routeOptions.config.operation ?? {};
+      const maxValues = carries === 'definitions' ? Infinity : MAX_BODY_VALUES;
+      if (!type.startsWith('multipart/form-data')) return parseJson(bytes, maxValues, exactIntegers);
       const form = await new Response(bytes, { headers: { 'content-type': type } })
         .formData()
         .catch(() => undefined);

@@ -14,6 +14,8 @@ export interface OperationFacts {
   readonly body?: z.ZodType;
   /** For a body that may be larger than most. */
   readonly carries?: 'message' | 'definitions';
+  /** Its body has headers of a message, whose integers may have 64 bits. */
+  readonly exactIntegers?: boolean;
   /** @default 200 */
   readonly status?: number;
 }

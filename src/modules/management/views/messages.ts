@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { StringDecoder } from 'node:string_decoder';
 import type { Message } from '../../broker/message/message.js';
-import { deathsOf } from '../../broker/queues/features/dead-letters/death-history.js';
-import { failureOf } from '../../broker/queues/features/dead-letters/death-headers.js';
+import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
+import { failureOf, originOf } from '../../broker/queues/features/dead-letters/death-headers.js';
 import type { BrowsedMessage } from '../../broker/queues/queue-handle.js';
 import type { TracedStep } from '../tracing/trace-record.js';
 import { snakeCased, tableView, type View } from './fields.js';
@@ -24,12 +24,11 @@ export function messageView(message: Message, maxBytes: number, encoding: 'auto'
 }
 
 export function browsedView(
-  { id, message, enqueuedAtMs, dueAtMs, deliveryCount }: BrowsedMessage,
+  { id, message, enqueuedAtMs, dueAtMs, deliveryCount, isParked }: BrowsedMessage,
+  { settings }: DeclaredQueue,
   state: string,
   maxBytes: number,
 ): View {
-  const headers = message.headers();
-  const origin = headers['x-original-queue'] ?? deathsOf(headers)[0]?.queue;
   return {
     id,
     state,
@@ -39,7 +38,9 @@ export function browsedView(
     due_at: dueAtMs ?? null,
     delivery_count: deliveryCount,
     error: failureOf(message) ?? null,
-    original_queue: typeof origin === 'string' ? origin : null,
+    original_queue: originOf(message.headers()) ?? null,
+    ...(isParked && { parked: true }),
+    ...(settings.type.isLog && state === 'ready' && { offset: id - 1 }),
   };
 }
 

@@ -2,32 +2,13 @@ import { deadLetterQueueName } from '../../broker/queues/features/dead-letters/d
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
 import type { FollowStatus } from '../../broker/queues/features/follow/follow-status.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
+import { deadLetterQueuesOf } from '../../broker/topology/dead-letter-queues.js';
 import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import type { Nodes } from '../nodes.js';
 import { type History, readingOf } from '../observing/history.js';
 import { tableView, type View } from './fields.js';
 import { depthView, statsView } from './figures.js';
 import { queueFields } from './topology.js';
-
-/** Where the dead letters of these queues may go, as far as the topology tells. */
-export function deadLetterQueuesOf(vhost: VirtualHost, sources: Iterable<DeclaredQueue>): Set<string> {
-  const names = new Set<string>();
-  const keysByExchange = new Map<string, Set<string | undefined>>();
-  for (const {
-    settings: { deadLetterExchange: exchange, deadLetterRoutingKey: key },
-  } of sources) {
-    if (exchange === '' && key !== undefined) names.add(key);
-    else if (exchange) keysByExchange.set(exchange, (keysByExchange.get(exchange) ?? new Set()).add(key));
-  }
-  for (const [name, keys] of keysByExchange) {
-    const exchange = vhost.exchanges.get(name);
-    const byKey = exchange?.definition.type === 'direct' && !keys.has(undefined);
-    for (const { target, routingKey } of exchange?.bindings.values() ?? []) {
-      if (target.kind === 'queue' && (!byKey || keys.has(routingKey))) names.add(target.name);
-    }
-  }
-  return names;
-}
 
 function followingView({ stream, offset, lag, lagAgeMs, missed }: FollowStatus): View {
   return {

@@ -1,13 +1,14 @@
-import type { Message } from '../../message/message.js';
 import type { StoredMessage } from '../../ports/message-store.js';
-import { failureOf } from './dead-letters/death-headers.js';
-import { identifierHeader } from '../entry.js';
 import type { QueueCore } from '../queue-core.js';
-import type { MessageSelector, MessageState } from '../queue-handle.js';
+import type { BrowseRequest, MessageSelector, MessageState } from '../queue-handle.js';
 import { SCAN_LIMIT } from '../queue-storage.js';
 import type { Lane, PageSource } from '../ready/lane.js';
 import type { TimedSeries } from './delays/timed-series.js';
 import type { Delays } from './delays/delays.js';
+import { MessageMatcher } from './message-matcher.js';
+
+/** A page ends early once its tests have taken this many steps, so that other clients get a turn. */
+const MAX_STEPS_PER_PAGE = 100_000;
 
 export interface Place {
   readonly source: PageSource;
@@ -18,11 +19,14 @@ export interface Place {
 export interface Found {
   readonly stored: StoredMessage;
   readonly place: Place;
+  /** How many messages of its page were tested before it. */
+  readonly position: number;
 }
 
 export interface Page {
   readonly found: readonly Found[];
   readonly scanned: number;
+  readonly scannedBytes: number;
   /** The last id that the page covers, or `Infinity` if no message follows. */
   readonly throughId: number;
 }
@@ -41,13 +45,15 @@ export class MessageSearch {
   private readonly nextIds = new Map<PageSource, number>();
   /** How many ids the last page covered, which tells how far the next one is likely to get. */
   private lastSpan = 0;
+  private readonly matcher: MessageMatcher;
 
   constructor(
     private readonly queue: SearchView,
     private readonly delays: Pick<Delays, 'of'>,
     private readonly state: MessageState,
-    private readonly selector: MessageSelector,
+    selector: MessageSelector & Pick<BrowseRequest, 'content'>,
   ) {
+    this.matcher = new MessageMatcher(selector);
     this.wanted = selector.ids && new Set(selector.ids);
     this.idsAhead = selector.ids?.toSorted((left, right) => right - left);
   }
@@ -56,7 +62,8 @@ export class MessageSearch {
   async page(afterId: number): Promise<Page> {
     const { idsAhead, wanted, queue, nextIds } = this;
     while (idsAhead && idsAhead.length > 0 && idsAhead.at(-1)! <= afterId) idsAhead.pop();
-    if (idsAhead?.length === 0 || queue.closed) return { found: [], scanned: 0, throughId: Infinity };
+    if (idsAhead?.length === 0 || queue.closed)
+      return { found: [], scanned: 0, scannedBytes: 0, throughId: Infinity };
     if (idsAhead) afterId = Math.ceil(idsAhead.at(-1)!) - 1;
     const { lastId } = queue.storage;
     const everywhere = this.places();
@@ -80,16 +87,29 @@ export class MessageSearch {
     for (const [index, place] of places.entries())
       if (isFifo(place)) nextIds.set(place.source, pages[index]![0]?.id ?? lastId + 1);
     const all = pages.flatMap((page, index) => page.map((stored) => ({ stored, place: places[index]! })));
-    const found = all.filter(
+    const candidates = all.filter(
       ({ stored }) =>
         stored.id <= throughId &&
         (wanted?.has(stored.id) ?? true) &&
         (this.state !== 'ready' || !queue.unsettled.has(stored.id)) &&
-        !queue.withdrawnIds?.has(stored.id) &&
-        isSelected(stored.message, this.selector),
+        !queue.withdrawnIds?.has(stored.id),
     );
-    found.sort((left, right) => left.stored.id - right.stored.id);
-    return { found, scanned: all.length, throughId };
+    candidates.sort((left, right) => left.stored.id - right.stored.id);
+    return this.select(candidates, throughId);
+  }
+
+  private select(candidates: ReadonlyArray<Omit<Found, 'position'>>, throughId: number): Page {
+    const { matcher } = this;
+    const maxSteps = matcher.steps + MAX_STEPS_PER_PAGE;
+    const found: Found[] = [];
+    let scannedBytes = 0;
+    for (const [position, { stored, place }] of candidates.entries()) {
+      if (matcher.steps >= maxSteps)
+        return { found, scanned: position, scannedBytes, throughId: stored.id - 1 };
+      if (matcher.matches(stored.message)) found.push({ stored, place, position });
+      scannedBytes += stored.message.size;
+    }
+    return { found, scanned: candidates.length, scannedBytes, throughId };
   }
 
   private places(): Place[] {
@@ -111,13 +131,4 @@ export class MessageSearch {
 
 function isFifo({ source }: Place): boolean {
   return source.isFifo === true;
-}
-
-/** Tests all of a selector but its ids. */
-export function isSelected(message: Message, { messageId, key, error }: MessageSelector): boolean {
-  return (
-    (messageId === undefined || message.messageId() === messageId) &&
-    (key === undefined || identifierHeader(message, 'x-key') === key) &&
-    (error === undefined || (failureOf(message) ?? '') === error)
-  );
 }

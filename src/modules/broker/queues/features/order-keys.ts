@@ -75,6 +75,12 @@ export class OrderKeys implements PageSource {
     return !line || line.holderId === id;
   }
 
+  /** Says whether another message holds this one's key. */
+  holdsBack({ id, message }: StoredMessage): boolean {
+    const line = this.lines.get(orderKeyOf(message) ?? '');
+    return line !== undefined && line.holderId !== id;
+  }
+
   /** The holder moves to another series, and so gets another id. */
   transfer(key: string, fromId: number, toId: number): void {
     const line = this.lines.get(key);

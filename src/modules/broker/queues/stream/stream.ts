@@ -12,6 +12,7 @@ import type * as handle from '../queue-handle.js';
 import type { QueueHost } from '../queue-host.js';
 import { answerOperation, type OperationName, serve } from '../queue-operation.js';
 import { SERIES } from '../queue-storage.js';
+import { IS_REPEAT } from '../repeat-check.js';
 import type { QueueSettings } from '../settings/queue-settings.js';
 import { Retention } from './retention.js';
 import { browseStream } from './stream-browse.js';
@@ -32,6 +33,7 @@ const OPERATIONS = [
     });
     return { offset: fromOffset, firstOffset, nextOffset, streamId };
   }),
+  serve(IS_REPEAT, (stream: Stream, { dedupId }) => dedupId !== undefined && stream.hasSeen(dedupId)),
 ];
 
 /**
@@ -92,6 +94,10 @@ export class Stream implements handle.QueueHandle {
       if (verdict === 'new') ids.remember(true);
       return verdict === 'repeat' ? core.context.store.synced() : this.admit(message, directives);
     });
+  }
+
+  hasSeen(dedupId: string): boolean {
+    return this.deduplication?.examine(dedupId) === 'repeat';
   }
 
   async subscribe(subscriber: handle.Subscriber): Promise<void> {

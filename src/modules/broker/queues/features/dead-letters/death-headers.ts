@@ -98,11 +98,16 @@ export function failureOf(message: Message): string | undefined {
   return textOf(message.header('x-error')) ?? textOf(message.header('x-last-death-reason'));
 }
 
+/** The queue in which a message last failed. */
+export function originOf(headers: FieldTable): string | undefined {
+  return textOf(headers['x-original-queue']) ?? textOf(deathsOf(headers)[0]?.queue);
+}
+
 /** A dead letter as it was before it failed, and the queue in which it did. */
 export function beforeFailure(message: Message): { queue: string; message: Message } | undefined {
   const headers = message.headers();
   const [death] = deathsOf(headers);
-  const queue = textOf(headers['x-original-queue']) ?? textOf(death?.queue);
+  const queue = originOf(headers);
   if (queue === undefined) return undefined;
   const keys = death?.['routing-keys'];
   const address: ExactAddress = {
