@@ -37,7 +37,12 @@ export function checkBinding(binding: BindingDefinition, source: ExchangeDefinit
   hooks.exchangeTypes.get(routingTypeOf(source))?.checkBinding?.(binding, source.arguments);
 }
 
-export async function bind(actor: Actor, request: BindingRequest): Promise<BindingDefinition> {
+/** `check` runs within the edit, with the binding that this one would replace, and refuses by throwing. */
+export async function bind(
+  actor: Actor,
+  request: BindingRequest,
+  check?: (existing: BindingDefinition | undefined) => void,
+): Promise<BindingDefinition> {
   const { vhost } = actor;
   const wanted = authorized(actor, request);
   return vhost.topology.edit(async () => {
@@ -45,6 +50,7 @@ export async function bind(actor: Actor, request: BindingRequest): Promise<Bindi
     if (wanted.destinationKind === 'queue') accessQueue(actor, wanted.destination);
     else vhost.exchange(wanted.destination);
     const existing = source.bindings.get(bindingKey(wanted))?.definition;
+    check?.(existing);
     if (existing && existing.arguments['x-filter'] === wanted.arguments['x-filter']) return existing;
     checkBinding(wanted, source.definition, vhost.context.hooks);
     const binding = { ...wanted, id: existing?.id ?? wanted.id };

@@ -62,10 +62,16 @@ export function requireSameExchange(wanted: ExchangeDefinition, current: Exchang
   requireEquivalent(subject, name, wanted.arguments[name], current.arguments[name]);
 }
 
-export async function declareExchange({ vhost, grant }: Actor, request: ExchangeRequest): Promise<void> {
+/** `check` runs within the edit, and refuses it by throwing. */
+export async function declareExchange(
+  { vhost, grant }: Actor,
+  request: ExchangeRequest,
+  check?: () => void,
+): Promise<void> {
   const wanted = newExchangeDefinition(vhost.name, request, vhost.context.hooks);
   grant.require('configure', 'exchange', wanted.name);
   await vhost.topology.edit(async () => {
+    check?.();
     const existing = vhost.exchanges.get(wanted.name);
     if (existing) return requireSameExchange(wanted, existing.definition);
     refuseReservedName('exchange', wanted.name);

@@ -92,13 +92,19 @@ export function requireSameQueue(wanted: QueueDefinition, current: QueueDefiniti
   }
 }
 
-export async function declareQueue(actor: Actor, request: QueueRequest): Promise<DeclaredQueue> {
+/** `check` runs within the edit, and refuses it by throwing. */
+export async function declareQueue(
+  actor: Actor,
+  request: QueueRequest,
+  check?: () => void,
+): Promise<DeclaredQueue> {
   const { vhost, grant, user } = actor;
   const wanted = newQueueDefinition(vhost.name, user.name, request);
   grant.require('configure', 'queue', wanted.name);
   const stream = followedStream(wanted);
   if (stream !== undefined) grant.require('read', 'queue', stream);
   const declared = await vhost.topology.edit(async () => {
+    check?.();
     if (vhost.queues.has(wanted.name)) {
       const existing = accessQueue(actor, wanted.name);
       if (wanted.exclusive !== existing.definition.exclusive) throw locked(existing);

@@ -23,19 +23,24 @@ export function vhostDefinition(topology: Topology, name: string, changes: Vhost
   return { ...(topology.vhosts.get(name)?.definition ?? defaults), ...Object.fromEntries(given) };
 }
 
-/** Creates a virtual host, or changes one. `saveNew` stores a new one together with its first permissions. */
+/**
+ * Creates a virtual host, or changes one. `saveNew` stores a new one together with its first permissions. `check`
+ * runs within the edit, and refuses it by throwing.
+ */
 export function putVhost(
   topology: Topology,
   name: string,
   changes: VhostChanges = {},
   saveNew?: (creation: readonly TopologyChange[]) => Promise<void>,
+  check?: () => void,
 ): Promise<void> {
-  return topology.edit(() =>
-    topology.commit(
+  return topology.edit(() => {
+    check?.();
+    return topology.commit(
       [{ action: 'put', vhost: vhostDefinition(topology, name, changes) }],
       topology.vhosts.has(name) ? undefined : saveNew,
-    ),
-  );
+    );
+  });
 }
 
 export function deleteVhost(topology: Topology, name: string): Promise<void> {
@@ -71,9 +76,17 @@ export function newPolicyDefinition(request: PolicyDefinition): PolicyDefinition
   return policy;
 }
 
-export async function putPolicy(vhost: VirtualHost, request: Omit<PolicyDefinition, 'vhost'>): Promise<void> {
+/** `check` runs within the edit, and refuses it by throwing. */
+export async function putPolicy(
+  vhost: VirtualHost,
+  request: Omit<PolicyDefinition, 'vhost'>,
+  check?: () => void,
+): Promise<void> {
   const policy = newPolicyDefinition({ ...request, vhost: vhost.name });
-  await vhost.topology.edit(() => vhost.topology.commit([{ action: 'put', policy }]), vhost);
+  await vhost.topology.edit(() => {
+    check?.();
+    return vhost.topology.commit([{ action: 'put', policy }]);
+  }, vhost);
 }
 
 export function deletePolicy(vhost: VirtualHost, name: string): Promise<void> {

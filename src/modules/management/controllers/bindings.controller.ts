@@ -3,11 +3,13 @@ import type { FastifyReply } from 'fastify';
 import type { z } from 'zod';
 import { forEachInSlices } from '../../../common/slices.js';
 import { BrokerError } from '../../broker/broker-error.js';
+import { quote } from '../../broker/quote.js';
 import { bind, unbind } from '../../broker/topology/binding-operations.js';
 import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import { BINDING } from '../definitions/schemas.js';
 import { found } from '../http/api-error.js';
 import { Caller, Who } from '../http/caller.js';
+import { Conditions, Expected } from '../http/conditions.js';
 import { LIST, listing, type ListQuery } from '../http/listing.js';
 import { exchangeName, type Named, Operation } from '../http/operation.js';
 import type { View } from '../views/fields.js';
@@ -82,13 +84,14 @@ export class BindingsController {
     @Who() caller: Caller,
     @Param() ends: Ends,
     @Body() body: z.output<typeof BINDING>,
+    @Expected() conditions: Conditions,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<void> {
-    const binding = await bind(caller.actor(ends.vhost), {
-      ...named(ends),
-      routingKey: body.routing_key,
-      arguments: body.arguments,
-    });
+    const request = { ...named(ends), routingKey: body.routing_key, arguments: body.arguments };
+    const subject = `a binding from ${quote(request.source)} to ${quote(request.destination)} with the key ${quote(request.routingKey)}`;
+    const binding = await bind(caller.actor(ends.vhost), request, (existing) =>
+      conditions.check(subject, existing && bindingView(existing)),
+    );
     reply.header('location', [ends.destination, propertiesKey(binding)].map(encodeURIComponent).join('/'));
   }
 

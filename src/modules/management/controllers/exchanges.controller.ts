@@ -5,11 +5,13 @@ import { type MessageProperties, PROPERTIES } from '../../../codec/properties.js
 import { BrokerError } from '../../broker/broker-error.js';
 import type { Exchange } from '../../broker/exchanges/exchange.js';
 import { Message } from '../../broker/message/message.js';
+import { describeResource } from '../../broker/quote.js';
 import { PublishReceipt } from '../../broker/sessions/publish-receipt.js';
 import { declareExchange, deleteExchange } from '../../broker/topology/exchange-operations.js';
 import { EXCHANGE, exchangeRequest } from '../definitions/schemas.js';
 import { explainRoute } from '../explain-route.js';
 import { Caller, Who } from '../http/caller.js';
+import { Conditions, Expected } from '../http/conditions.js';
 import { COLUMNS, LIST, listing, type ListQuery, streamedView, withColumns } from '../http/listing.js';
 import { answerPut, exchangeName, type Named, Operation } from '../http/operation.js';
 import { decodePayload, flag, oneOf, table, validate, withDefault } from '../input.js';
@@ -26,9 +28,10 @@ const PUBLISH = z.object({
   payload_encoding: withDefault(oneOf('string', 'base64'), 'string'),
 });
 
-const view = ({ definition, policy }: Exchange): View => ({
+const view = ({ definition, policy, alternate }: Exchange): View => ({
   ...exchangeFields(definition),
   policy: policy?.name,
+  alternate_exchange: alternate,
 });
 
 @Controller('api/exchanges')
@@ -67,11 +70,15 @@ export class ExchangesController {
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
     @Body() body: z.output<typeof EXCHANGE>,
+    @Expected() conditions: Conditions,
     @Res() reply: FastifyReply,
   ): Promise<void> {
     const actor = caller.actor(vhost);
     const existed = actor.vhost.exchanges.has(name);
-    await declareExchange(actor, exchangeRequest(exchangeName(name), body));
+    await declareExchange(actor, exchangeRequest(exchangeName(name), body), () => {
+      const current = actor.vhost.exchanges.get(name);
+      conditions.check(describeResource('exchange', name, vhost), current && view(current));
+    });
     answerPut(reply, existed);
   }
 

@@ -25,9 +25,16 @@ export class LoginController {
   }
 
   @Post('logout')
-  @Operation("End the cookie's login", { status: 204 })
-  logOut(@Req() request: FastifyRequest, @Res({ passthrough: true }) reply: FastifyReply): Promise<void> {
-    return this.logins.logOut(request, reply);
+  @Operation("End the cookie's login, also for a user who has lost their tags", {
+    role: 'anyone',
+    status: 204,
+  })
+  async logOut(
+    @Req() request: FastifyRequest,
+    @Res({ passthrough: true }) reply: FastifyReply,
+  ): Promise<void> {
+    await this.logins.identify(request);
+    await this.logins.logOut(request, reply);
   }
 
   @Get('whoami')

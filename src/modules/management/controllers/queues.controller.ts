@@ -5,6 +5,7 @@ import { CurrentBroker } from '../../broker/current-broker.js';
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
 import type { SeekResult } from '../../broker/queues/features/follow/follow-status.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
+import { describeResource } from '../../broker/quote.js';
 import { deadLetterQueuesFor } from '../../broker/topology/dead-letter-queues.js';
 import {
   declareQueue,
@@ -17,6 +18,7 @@ import { AllNodes } from '../all-nodes.js';
 import { LIST_CLIENTS } from '../clients/local-clients.js';
 import { QUEUE, queueRequest } from '../definitions/schemas.js';
 import { Caller, Who } from '../http/caller.js';
+import { Conditions, Expected } from '../http/conditions.js';
 import { COLUMNS, LIST, listing, streamedView, withColumns } from '../http/listing.js';
 import { answerPut, type Named, Operation } from '../http/operation.js';
 import { flag } from '../input.js';
@@ -24,6 +26,7 @@ import { Nodes } from '../nodes.js';
 import { History } from '../observing/history.js';
 import type { View } from '../views/fields.js';
 import { QueueViews } from '../views/queues.js';
+import { queueFields } from '../views/topology.js';
 
 const QUEUE_LIST = LIST.extend({ attention: flag.default(false) });
 const DELETION = z.object({ 'if-unused': flag.default(false), 'if-empty': flag.default(false) });
@@ -85,11 +88,15 @@ export class QueuesController {
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
     @Body() body: z.output<typeof QUEUE>,
+    @Expected() conditions: Conditions,
     @Res() reply: FastifyReply,
   ): Promise<void> {
     const actor = caller.actor(vhost);
     const existed = actor.vhost.queues.has(name);
-    await declareQueue(actor, queueRequest(name, body));
+    await declareQueue(actor, queueRequest(name, body), () => {
+      const current = actor.vhost.queues.get(name);
+      conditions.check(describeResource('queue', name, vhost), current && queueFields(current.definition));
+    });
     answerPut(reply, existed);
   }
 

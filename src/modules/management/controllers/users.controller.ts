@@ -1,23 +1,28 @@
 import { Body, Controller, Delete, Get, Param, Post, Put, Query, Res, StreamableFile } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
+import { ForeignUser } from '../../auth/user-access.js';
 import { UserDirectory } from '../../auth/user-directory.js';
 import type { PermissionRecord, UserChange, UserRecord } from '../../auth/user-store.js';
 import { preconditionFailed } from '../../broker/broker-error.js';
 import { CurrentBroker } from '../../broker/current-broker.js';
 import { quote } from '../../broker/quote.js';
+import { AllNodes, requireAllNodes } from '../all-nodes.js';
+import { CLOSE_CONNECTIONS } from '../clients/local-clients.js';
 import { LIMIT, PERMISSION, USER, userRecord } from '../definitions/schemas.js';
 import { found } from '../http/api-error.js';
-import { Caller, Who } from '../http/caller.js';
+import { Caller, OPERATOR, Who } from '../http/caller.js';
+import { Conditions, Expected, versioned } from '../http/conditions.js';
 import { LIST, listing, type ListQuery } from '../http/listing.js';
 import { answerPut, Operation } from '../http/operation.js';
-import { oneOf, validate } from '../input.js';
+import { flag, oneOf, validate } from '../input.js';
 import { limitsView, permissionView, USER_LIMITS, userView } from '../views/access.js';
 import type { View } from '../views/fields.js';
 
 const role = 'administrator';
 const LIMIT_VALUE = z.object({ value: LIMIT });
 const NAMED_USERS = z.object({ users: z.array(z.string()) });
+const CLOSING = z.object({ close_connections: flag.default(false) });
 
 interface Path {
   readonly user: string;
@@ -25,11 +30,14 @@ interface Path {
   readonly name: string;
 }
 
+const isAdministrator = ({ tags }: UserRecord): boolean => tags.includes(role);
+
 @Controller('api')
 export class UsersController {
   constructor(
     private readonly current: CurrentBroker,
     private readonly directory: UserDirectory,
+    private readonly allNodes: AllNodes,
   ) {}
 
   @Get('users')
@@ -51,35 +59,61 @@ export class UsersController {
 
   @Post('users/bulk-delete')
   @Operation('Delete those of these users who exist', { role, body: NAMED_USERS, status: 204 })
-  deleteAll(@Body() { users: names }: z.output<typeof NAMED_USERS>): Promise<void> {
+  deleteAll(@Who() caller: Caller, @Body() { users: names }: z.output<typeof NAMED_USERS>): Promise<void> {
     return this.current.require().topology.edit(() => {
       const users = [...new Set(names)].flatMap((name) => this.directory.users.get(name) ?? []);
+      this.keepAdministrator(caller, users);
       return this.directory.commit(users.map((user) => ({ action: 'remove', user })));
     });
   }
 
   @Get('users/:user')
   @Operation('A user', { role })
-  one(@Param('user') name: string): View {
-    return userView(this.user(name));
+  one(@Param('user') name: string, @Res({ passthrough: true }) reply: FastifyReply): View {
+    return versioned(reply, userView(this.user(name)));
   }
 
   @Put('users/:user')
-  @Operation('Create a user, or change one; what is not given stays', { role, body: USER, status: 201 })
+  @Operation('Create a user, or change one; what is not given stays', {
+    role,
+    query: CLOSING,
+    body: USER,
+    status: 201,
+  })
   async put(
+    @Who() caller: Caller,
     @Param('user') name: string,
+    @Query() query: z.output<typeof CLOSING>,
     @Body() body: z.output<typeof USER>,
+    @Expected() conditions: Conditions,
     @Res() reply: FastifyReply,
   ): Promise<void> {
     const existed = this.directory.users.has(name);
-    await this.commit(async () => ({ action: 'put', user: await userRecord(this.directory, name, body) }));
+    await this.commit(async () => {
+      const current = this.directory.users.get(name);
+      conditions.check(`user ${quote(name)}`, current && userView(current));
+      const user = await userRecord(this.directory, name, body);
+      if (current && !isAdministrator(user)) this.keepAdministrator(caller, [current]);
+      return { action: 'put', user };
+    });
+    if (query.close_connections) {
+      const closed = await this.allNodes.ask(CLOSE_CONNECTIONS, {
+        user: name,
+        reason: `user ${quote(name)} was changed`,
+      });
+      requireAllNodes(closed, 'the user is saved, but some of their connections may still be open');
+    }
     answerPut(reply, existed);
   }
 
   @Delete('users/:user')
   @Operation('Delete a user, and close their connections', { role, status: 204 })
-  delete(@Param('user') name: string): Promise<void> {
-    return this.commit(() => ({ action: 'remove', user: this.user(name) }));
+  delete(@Who() caller: Caller, @Param('user') name: string): Promise<void> {
+    return this.commit(() => {
+      const user = this.user(name);
+      this.keepAdministrator(caller, [user]);
+      return { action: 'remove', user };
+    });
   }
 
   @Get(['permissions', 'users/:user/permissions', 'vhosts/:vhost/permissions'])
@@ -98,8 +132,8 @@ export class UsersController {
 
   @Get('permissions/:vhost/:user')
   @Operation("A user's permissions in a virtual host", { role })
-  permission(@Param() path: Path): View {
-    return permissionView(this.permissionAt(path));
+  permission(@Param() path: Path, @Res({ passthrough: true }) reply: FastifyReply): View {
+    return versioned(reply, permissionView(this.permissionAt(path)));
   }
 
   @Put('permissions/:vhost/:user')
@@ -107,6 +141,7 @@ export class UsersController {
   async grant(
     @Param() { user, vhost }: Path,
     @Body() body: z.output<typeof PERMISSION>,
+    @Expected() conditions: Conditions,
     @Res() reply: FastifyReply,
   ): Promise<void> {
     const existed = this.directory.permission(user, vhost) !== undefined;
@@ -114,6 +149,11 @@ export class UsersController {
       if (!this.directory.users.has(user)) throw preconditionFailed(`no user ${quote(user)}`);
       if (!this.current.require().topology.vhosts.has(vhost))
         throw preconditionFailed(`no vhost ${quote(vhost)}`);
+      const current = this.directory.permission(user, vhost)?.record;
+      conditions.check(
+        `a permission of user ${quote(user)} in vhost ${quote(vhost)}`,
+        current && permissionView(current),
+      );
       return { action: 'put', permission: { username: user, vhost, ...body } };
     });
     answerPut(reply, existed);
@@ -144,6 +184,17 @@ export class UsersController {
   @Operation('Clear a limit', { role, status: 204 })
   clearLimit(@Param() path: Path): Promise<void> {
     return this.setLimit(path, { value: null });
+  }
+
+  /** The command line on the broker's machine and a plugin's users lose nothing with the last stored administrator. */
+  private keepAdministrator({ user: caller }: Caller, leaving: readonly UserRecord[]): void {
+    const gone = new Set(leaving.filter(isAdministrator));
+    const [last] = gone;
+    if (!last || caller === OPERATOR || caller instanceof ForeignUser) return;
+    for (const user of this.directory.users.values()) if (isAdministrator(user) && !gone.has(user)) return;
+    throw preconditionFailed(
+      `user ${quote(last.name)} is the last administrator; make someone else one first`,
+    );
   }
 
   private user(name: string): UserRecord {

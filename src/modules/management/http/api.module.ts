@@ -26,6 +26,7 @@ import { MessagesController } from '../controllers/messages.controller.js';
 import { OverviewController } from '../controllers/overview.controller.js';
 import { ParametersController } from '../controllers/parameters.controller.js';
 import { PoliciesController } from '../controllers/policies.controller.js';
+import { PreviewsController } from '../controllers/previews.controller.js';
 import { QueuesController } from '../controllers/queues.controller.js';
 import { RedrivesController } from '../controllers/redrives.controller.js';
 import { SchedulesController } from '../controllers/schedules.controller.js';
@@ -81,6 +82,7 @@ const BORROWED = [
     VhostsController,
     UsersController,
     PoliciesController,
+    PreviewsController,
     ParametersController,
     DefinitionsController,
     TracingController,

@@ -32,11 +32,14 @@ export function sumOf(readings: Iterable<Reading>): Reading {
 
 /** An hour of readings: each tick of the last five minutes, and then each minute. Only changes take room. */
 export class Series {
+  /** What came before this tick is unknown: after a restart, it need not have been zero. */
+  firstTick = Infinity;
   /** Each row is a tick followed by its figures, in one flat list, since an object for each would take twice the memory. */
   private readonly rows: number[] = [];
 
   add(tick: number, reading: Reading): void {
     const { rows } = this;
+    this.firstTick = Math.min(this.firstTick, tick);
     const last = rows.length - FIGURES.length;
     if (FIGURES.every((figure, index) => reading[figure] === (rows[last + index] ?? 0))) return;
     rows.push(tick, ...FIGURES.map((figure) => reading[figure]));

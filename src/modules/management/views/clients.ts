@@ -27,6 +27,7 @@ export function connectionView(
     protocol: facts.protocol,
     state,
     channels: sessions.size,
+    messages_unacknowledged: [...sessions].reduce((sum, { deliveries }) => sum + deliveries.count, 0),
     connected_at: openedAtMs,
     host: facts.host ?? null,
     port: facts.port ?? null,

@@ -1,11 +1,13 @@
 import { deadLetterQueueName } from '../../broker/queues/features/dead-letters/dead-letters.js';
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
 import type { FollowStatus } from '../../broker/queues/features/follow/follow-status.js';
+import { MESSAGE_TTL } from '../../broker/queues/features/message-expiry.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
 import { deadLetterQueuesOf } from '../../broker/topology/dead-letter-queues.js';
 import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import type { Nodes } from '../nodes.js';
 import { type History, readingOf } from '../observing/history.js';
+import { type Reading, TICK_MS } from '../observing/series.js';
 import { tableView, type View } from './fields.js';
 import { depthView, statsView } from './figures.js';
 import { queueFields } from './topology.js';
@@ -20,9 +22,15 @@ function followingView({ stream, offset, lag, lagAgeMs, missed }: FollowStatus):
   };
 }
 
+/** The queues that get dead letters from any queue, and those that get them from one with a TTL. */
+interface DeadLetterTargets {
+  readonly all: Set<string>;
+  readonly ofExpiry: Set<string>;
+}
+
 /** Describes queues for one request. */
 export class QueueViews {
-  private readonly deadLetterQueues = new Map<VirtualHost, Set<string>>();
+  private readonly targets = new Map<VirtualHost, DeadLetterTargets>();
 
   constructor(
     private readonly history: History,
@@ -34,7 +42,7 @@ export class QueueViews {
     const { history, nodes } = this;
     const { definition, policy, settings } = queue;
     const placement = nodes.placementOf(definition.id);
-    const holdsDeadLetters = this.holdsDeadLetters(vhost, queue);
+    const holdsDeadLetters = this.holdsDeadLetters(vhost, queue, status?.consumers);
     const view = Object.assign(queueFields(definition), {
       type: settings.type.name,
       node: placement?.node ?? nodes.name,
@@ -52,11 +60,7 @@ export class QueueViews {
     if (status.stream) {
       const { firstOffset, nextOffset, sizeBytes } = status.stream;
       Object.assign(view, { first_offset: firstOffset, next_offset: nextOffset, stream_bytes: sizeBytes });
-    } else if (status.ready > 0) {
-      if (history.isGrowing(queue, status.ready)) attention.push('growing');
-      if (holdsDeadLetters) attention.push('dead_letters');
-      else if (status.consumers === 0) attention.push('no_consumers');
-    }
+    } else attention.push(...this.concerns(queue, status, holdsDeadLetters, rates));
     if (status.following) {
       Object.assign(view, followingView(status.following));
       attention.push(...status.following.problems);
@@ -75,9 +79,46 @@ export class QueueViews {
     });
   }
 
-  private holdsDeadLetters(vhost: VirtualHost, { name }: DeclaredQueue): boolean {
-    if (!this.deadLetterQueues.has(vhost))
-      this.deadLetterQueues.set(vhost, deadLetterQueuesOf(vhost, vhost.queues.values()));
-    return name.endsWith(deadLetterQueueName('')) || this.deadLetterQueues.get(vhost)!.has(name);
+  private concerns(
+    queue: DeclaredQueue,
+    { ready, unsettled, retrying, consumers }: QueueStatus,
+    holdsDeadLetters: boolean,
+    rates: Reading,
+  ): string[] {
+    const concerns: string[] = [];
+    if (ready > 0) {
+      if (this.history.isGrowing(queue, ready)) concerns.push('growing');
+      if (queue.definition.paused) concerns.push('paused');
+      if (holdsDeadLetters) concerns.push('dead_letters');
+      else if (consumers === 0) concerns.push('no_consumers');
+    }
+    // A few retries beside much that succeeds are normal.
+    if (retrying > ready + unsettled + (rates.acked * TICK_MS) / 1000) concerns.push('retrying');
+    return concerns;
+  }
+
+  /**
+   * Dead-lettering also serves to delay: messages expire from a wait queue into the one where the work is done.
+   * That one is known by its consumers, or by sending its own failures on.
+   */
+  private holdsDeadLetters(vhost: VirtualHost, { name, settings }: DeclaredQueue, consumers = 0): boolean {
+    if (name.endsWith(deadLetterQueueName(''))) return true;
+    const { all, ofExpiry } = this.targetsIn(vhost);
+    const isBehindWait = ofExpiry.has(name) && settings.deadLetterExchange !== undefined;
+    return all.has(name) && consumers === 0 && !isBehindWait;
+  }
+
+  private targetsIn(vhost: VirtualHost): DeadLetterTargets {
+    if (!this.targets.has(vhost)) {
+      const sources = [...vhost.queues.values()].filter(
+        ({ settings }) => settings.deadLetterExchange !== undefined,
+      );
+      const expiring = sources.filter(({ settings }) => settings.get(MESSAGE_TTL) !== undefined);
+      this.targets.set(vhost, {
+        all: deadLetterQueuesOf(vhost, sources),
+        ofExpiry: deadLetterQueuesOf(vhost, expiring),
+      });
+    }
+    return this.targets.get(vhost)!;
   }
 }

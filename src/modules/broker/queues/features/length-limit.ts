@@ -22,7 +22,7 @@ export const lengthLimit: QueueFeature = {
 };
 
 /** A consumer group keeps itself filled to its limit, so dropping would cost it a message for every one that returns. */
-function overflowOf(get: QueueSettings['get']): Overflow {
+export function overflowOf(get: QueueSettings['get']): Overflow {
   const overflow = get(OVERFLOW) ?? 'drop-head';
   return overflow === 'drop-head' && get(FOLLOW) !== undefined ? 'reject-publish' : overflow;
 }
