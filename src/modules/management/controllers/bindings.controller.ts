@@ -79,7 +79,11 @@ export class BindingsController {
   }
 
   @Post(BETWEEN)
-  @Operation('Bind a queue (kind q) or an exchange (kind e)', { body: BINDING, status: 201 })
+  @Operation('Bind a queue (kind q) or an exchange (kind e)', {
+    body: BINDING,
+    exactIntegers: true,
+    status: 201,
+  })
   async create(
     @Who() caller: Caller,
     @Param() ends: Ends,
