@@ -6,7 +6,7 @@ export default {
   testMatch: ['**/*.spec.ts'],
   testPathIgnorePatterns: ['/node_modules/', '/test/external/'],
   extensionsToTreatAsEsm: ['.ts'],
-  transform: { '\\.ts$': ['ts-jest', { useESM: true, diagnostics: false }] },
+  transform: { '\\.ts$': '<rootDir>/test/support/jest-transformer.js' },
   moduleNameMapper: {
     '^(\\.{1,2}/.*)\\.js$': '$1',
     // Nest's Fastify adapter reaches an ESM-only version through `require`, which Jest cannot do on Node 20.
