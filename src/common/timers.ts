@@ -8,6 +8,20 @@ export function pause(clock: Timers, durationMs: number): Promise<void> {
   return new Promise((resume) => clock.setTimer(durationMs, resume));
 }
 
+/** Like `pause`, but ends early when the signal is aborted. */
+export function pauseUntilAborted(clock: Timers, durationMs: number, signal: AbortSignal): Promise<void> {
+  return new Promise((resume) => {
+    if (signal.aborted) return resume();
+    const end = (): void => {
+      timer.cancel();
+      signal.removeEventListener('abort', end);
+      resume();
+    };
+    const timer = clock.setTimer(durationMs, end);
+    signal.addEventListener('abort', end);
+  });
+}
+
 /** Resolves with the result of `work`, or with `undefined` once `limitMs` has passed. */
 export function atMost<Result>(
   clock: Timers,

@@ -1,4 +1,4 @@
-import type { SharedStore, SharedStores } from '../ports/shared-store.js';
+import type { SharedNames, SharedStore, SharedStores } from '../ports/shared-store.js';
 import { STORE_QUEUE_PREFIX } from '../topology/names.js';
 import type { Topology } from '../topology/topology.js';
 import { QueueBackedStore } from './queue-backed-store.js';
@@ -9,6 +9,14 @@ export class LocalStores implements SharedStores {
 
   open(vhost: string, name: string): Promise<SharedStore> {
     return QueueBackedStore.open(this.topology.vhost(vhost), STORE_QUEUE_PREFIX + name);
+  }
+
+  async openNames(): Promise<SharedNames> {
+    return {
+      addHolder: () => undefined,
+      holdingFree: async (names, task) => void (await Promise.all(names.map(task))),
+      review: () => undefined,
+    };
   }
 
   vhostsWith(name: string): string[] {

@@ -127,10 +127,14 @@ export class Message {
 
   /** The same body under edited properties (see `editProperties`) and, if given, another address. */
   edited(changes: MessageProperties, address?: ExactAddress): Message {
+    return this.withProperties(editProperties(this.readProperties(), changes), address);
+  }
+
+  /** The same body under other properties, which are given as their bytes. */
+  withProperties(properties: Buffer, address?: ExactAddress): Message {
     const addressBytes = address
       ? encodeAddress(address)
       : this.buffer.subarray(this.addressStart, this.addressEnd);
-    const properties = editProperties(this.readProperties(), changes);
     return this.bodySize > MAX_COPIED_BODY_BYTES
       ? Message.join(addressBytes, properties, this.bodySize, this.bodyPieces(), [])
       : Message.join(addressBytes, properties, this.bodySize, undefined, this.bodyPieces());

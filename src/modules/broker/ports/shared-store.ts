@@ -57,10 +57,15 @@ export interface SharedStore {
   review(name: string): void;
 }
 
+/** The part of a store that settles which node does a job. */
+export type SharedNames = Pick<SharedStore, 'addHolder' | 'holdingFree' | 'review'>;
+
 /** Where plugins keep their state. */
 export interface SharedStores {
   /** Creates it if it is missing. */
   open(vhost: string, name: string): Promise<SharedStore>;
+  /** For a user that keeps no records, so that a single broker stores nothing. */
+  openNames(vhost: string, name: string): Promise<SharedNames>;
   vhostsWith(name: string): string[];
   /** Resolves once this node's changes so far are stored, with `false` if they never will be. */
   synced(): Promise<boolean>;

@@ -1,7 +1,7 @@
 import type { Clock } from '../../../common/clock.js';
 import { BrokerError } from '../../broker/broker-error.js';
 import type { MemoryAccount } from '../../broker/flow/memory-account.js';
-import type { SharedStore, SharedStores } from '../../broker/ports/shared-store.js';
+import type { SharedNames, SharedStore, SharedStores } from '../../broker/ports/shared-store.js';
 import { quote } from '../../broker/quote.js';
 import type { ClusterView } from '../cluster-view.js';
 import { databaseProblem, type Query } from '../database/database.js';
@@ -55,6 +55,10 @@ export class RecordStores implements SharedStores {
     this.opened.set(id, store);
     await store.refresh();
     return store;
+  }
+
+  openNames(vhost: string, name: string): Promise<SharedNames> {
+    return this.open(vhost, name);
   }
 
   vhostsWith(name: string): string[] {

@@ -42,9 +42,14 @@ export class IncomingMessage {
     const routingKey = textAt(bytes, keyAt + 1, flagsAt, this.address.routingKey);
     this.address = { exchange, routingKey };
     this.mandatory = (bytes[flagsAt]! & 1) === 1;
+    this.begin(bytes, exchangeAt, flagsAt);
+  }
+
+  /** Starts on the content of a method, whose exchange and routing key lie between the two offsets. */
+  begin(bytes: Buffer, addressStart: number, addressEnd: number): void {
     this.methodBytes = bytes;
-    this.addressStart = exchangeAt;
-    this.addressEnd = flagsAt;
+    this.addressStart = addressStart;
+    this.addressEnd = addressEnd;
     this.expects = 'header';
   }
 
