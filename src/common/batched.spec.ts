@@ -17,3 +17,8 @@ test('shares a run among the calls that came while the last one ran, also after 
   await expect(first).rejects.toThrow('refused');
   expect(await Promise.all(later)).toEqual(['a,b', 'a,b']);
 });
+
+test('gives a run no more than its share', async () => {
+  const call = batched(async (items: number[]) => items.join(), 2);
+  expect(await Promise.all([1, 2, 3, 4, 5].map(call))).toEqual(['1,2', '1,2', '3,4', '3,4', '5']);
+});

@@ -1,5 +1,8 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import type { Message } from 'amqplib';
+import { Inspector } from '../../src/modules/broker/queues/features/inspector.js';
+import { CANCEL_JOB } from '../../src/modules/broker/queues/features/jobs/job-operations.js';
+import { SERIES } from '../../src/modules/broker/queues/queue-storage.js';
 import { eventually, until } from '../support/until.js';
 import { call } from './operations.js';
 import {
@@ -320,6 +323,23 @@ describe('a cancel', () => {
     await reopen();
     await has({ messageCount: 398, delayedCount: 0, retryingCount: 0 });
     expect((await ready()).at(-1)).toBe('398');
+  });
+
+  test('shares its reads with the others that are under way', async () => {
+    const { client, has, runtime } = await scene();
+    const waits = [{}, { 'x-deliver-after': HOUR }, { 'x-fair-key': 'k' }];
+    const ids = range(600).map(String);
+    await Promise.all(ids.map((id, at) => client.put('q', id, job(id, waits[at % 3]))));
+    const { context, topology } = await runtime.broker();
+    const { handle, definition } = topology.vhost('/').queue('q');
+    const starts = context.store.durable(definition).series(SERIES.jobStarts);
+    const [searches, fetches] = [jest.spyOn(Inspector.prototype, 'act'), jest.spyOn(starts, 'fetch')];
+    const cancelled = [...ids.slice(3), '3'];
+    const answers = await Promise.all(cancelled.map((id) => handle.call(CANCEL_JOB, { id })));
+    expect(answers).toMatchObject(cancelled.map((id) => ({ id, state: 'cancelled' })));
+    expect([searches.mock.calls.length, fetches.mock.calls.length]).toEqual([2, 2]);
+    searches.mockRestore();
+    await has({ messageCount: 2, delayedCount: 1 });
   });
 
   test('tells the consumer of a running job, which keeps its order key and is not retried', async () => {

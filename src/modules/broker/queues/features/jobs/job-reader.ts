@@ -1,5 +1,6 @@
+import { batched } from '../../../../../common/batched.js';
 import { NO_ROW } from '../../../../../common/row-table.js';
-import { MIB } from '../../../limits.js';
+import { KIB, MIB } from '../../../limits.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
 import { SCAN_LIMIT } from '../../queue-storage.js';
 import type { JobPage, JobState, JobStatus } from './job-operations.js';
@@ -8,6 +9,7 @@ import type { Jobs } from './jobs.js';
 
 const MAX_PAGE_BYTES = 4 * MIB;
 const MAX_SCANNED_PER_PAGE = 100_000;
+const SHARED_READ = { jobs: 500, bytesEach: 4 * KIB };
 
 /** What memory said of a job at one moment. Its records are read afterwards. */
 interface Sighting {
@@ -20,19 +22,25 @@ interface Sighting {
   readonly latest?: { readonly attempt: number; readonly startedAtMs: number; readonly progress?: string };
 }
 
+/** The records that were found, by their numbers. */
+interface Records {
+  readonly starts: ReadonlyMap<number, StoredMessage>;
+  readonly states: ReadonlyMap<number, StoredMessage>;
+}
+
 /** Answers questions about a queue's jobs from their records, and never reads a message. */
 export class JobReader {
+  /** The store reads a whole block for one small record, so the look-ups that overlap share their reads. */
+  private readonly fetchTogether = batched((all: Sighting[]) => this.fetch(all), SHARED_READ.jobs);
+
   constructor(private readonly jobs: Jobs) {}
 
   async status(id: string): Promise<JobStatus | null> {
-    const { store } = this.jobs;
     for (;;) {
       const seen = this.sight(id);
       if (!seen) return null;
-      const [starts, states] = await Promise.all([
-        store.fetch(store.starts, [seen.run], 0),
-        store.fetch(store.states, seen.stateId === 0 ? [] : [seen.stateId], seen.bytes),
-      ]);
+      const isSmall = seen.bytes <= SHARED_READ.bytesEach;
+      const { starts, states } = await (isSmall ? this.fetchTogether(seen) : this.fetch([seen]));
       const [start, state] = [starts.get(seen.run), states.get(seen.stateId)];
       if ((!start || (!state && seen.stateId !== 0)) && this.hasChanged(seen)) continue;
       const status = this.describe(seen, start, state);
@@ -81,6 +89,18 @@ export class JobReader {
     }
     await this.vouchFor(jobs);
     return { jobs, next: afterId };
+  }
+
+  private async fetch(all: readonly Sighting[]): Promise<Records> {
+    const { store } = this.jobs;
+    const runs = new Set(all.map(({ run }) => run));
+    const stateIds = new Set(all.map(({ stateId }) => stateId).filter(Boolean));
+    const bytes = all.reduce((sum, seen) => sum + seen.bytes, 0);
+    const [starts, states] = await Promise.all([
+      store.fetch(store.starts, [...runs], 0),
+      store.fetch(store.states, [...stateIds], bytes),
+    ]);
+    return { starts, states };
   }
 
   /** A queue that has closed knows no jobs, which must not pass for an answer. */

@@ -1,8 +1,8 @@
 import { NO_ROW } from '../../../../../common/row-table.js';
-import type { ComponentKind, QueueInternals } from '../../queue-component.js';
+import type { ComponentKind, QueueComponent, QueueInternals } from '../../queue-component.js';
 import { serve } from '../../queue-operation.js';
 import { SERIES } from '../../queue-storage.js';
-import { cancelJob } from './cancel-job.js';
+import { JobCanceller } from './job-canceller.js';
 import {
   AWAIT_JOB,
   CANCEL_JOB,
@@ -15,6 +15,15 @@ import {
 } from './job-operations.js';
 import { JobReader } from './job-reader.js';
 import { Jobs } from './jobs.js';
+
+/** Only a queue that is asked about its jobs needs these. */
+const requests: ComponentKind<QueueComponent & { reader: JobReader; canceller: JobCanceller }> = {
+  series: [],
+  create: (queue) => {
+    const own = queue.components.of(jobs);
+    return { reader: new JobReader(own), canceller: new JobCanceller(queue, own) };
+  },
+};
 
 export const jobs: ComponentKind<Jobs> = {
   // Every other record belongs to a job that has a start record.
@@ -32,10 +41,10 @@ export const jobs: ComponentKind<Jobs> = {
         readerOf(queue)?.list(state, after, limit) ?? { jobs: [], next: null },
     ),
     serve(CANCEL_JOB, async (queue: QueueInternals, { id }) => {
-      const own = queue.components.find(jobs);
-      if (!own) return null;
-      await cancelJob(queue, own, id);
-      return new JobReader(own).status(id);
+      if (!queue.components.find(jobs)) return null;
+      const { canceller, reader } = queue.components.of(requests);
+      await canceller.cancel(id);
+      return reader.status(id);
     }),
     serve(DESCRIBE_PARENT, async (queue: QueueInternals, { id }) => {
       const parent = parentsOf(queue)?.describe(runOf(queue, id)) ?? null;
@@ -61,8 +70,7 @@ export const jobs: ComponentKind<Jobs> = {
 };
 
 function readerOf({ components }: QueueInternals): JobReader | undefined {
-  const own = components.find(jobs);
-  return own && new JobReader(own);
+  return components.find(jobs) && components.of(requests).reader;
 }
 
 function parentsOf({ components }: QueueInternals): Jobs['parents'] | undefined {
