@@ -1,6 +1,7 @@
 import { once } from 'node:events';
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import { type MqChildOutcome, type MqContext, MqReject } from '../../libs/mq-client/src/index.js';
+import { Queue } from '../../src/modules/broker/queues/queue.js';
 import { eventually, until } from '../support/until.js';
 import { failureOf, gate, relayTo, startApp, testBroker } from './app.js';
 
@@ -62,6 +63,13 @@ describe('a job', () => {
     expect((await failureOf(mq.enqueue('exports', 1, { jobId: '' }))).message).toMatch(
       /jobId must be a string of 1 to 255/,
     );
+  });
+
+  test('is unknown in a listed queue that has had no message, and a misspelt queue is an error', async () => {
+    const { mq } = await setUp();
+    const job = mq.job('exports', 'none');
+    expect([await job.status(), await job.cancel()]).toEqual([undefined, false]);
+    expect(await failureOf(mq.job('exprots', 'none').status())).toMatchObject({ code: 'NOT_FOUND' });
   });
 
   test('does not wait an hour in silence for a timeout that is given in another way', async () => {
@@ -139,6 +147,44 @@ describe('enqueueAll', () => {
     );
     expect(await jobs.children[3]!.result()).toBe(6);
     expect(await (await mq.enqueueAll([], { after })).after.result()).toEqual([]);
+  });
+
+  test('leaves no `after` waiting for children that nobody can add', async () => {
+    const { mq, broker } = await setUp(['even', 'merge']);
+    await broker.service.declareQueue('odd', {
+      arguments: { 'x-max-length': 0, 'x-overflow': 'reject-publish' },
+    });
+    for (const call of [
+      mq.enqueueAll([{ queue: 'even', payload: 0, options: { dedupId: 'd' } as object }], { after }),
+      mq.enqueueAll(pages(1), { after: { ...after, options: { delayMs: 5 } } }),
+    ].map(failureOf))
+      expect(await call).toMatchObject({ outcome: 'not-sent' });
+    expect(await failureOf(mq.enqueueAll(pages(2), { after }))).toMatchObject({ outcome: 'refused' });
+    await eventually(async () =>
+      expect((await broker.service.listJobs('merge')).jobs).toMatchObject([{ state: 'cancelled' }]),
+    );
+  });
+
+  test('outlasts one nack, such as the death of a node causes, unless the job has an order key', async () => {
+    const { mq } = await setUp(['even']);
+    const enqueue = jest.spyOn(Queue.prototype, 'enqueue');
+    const nackedOnce = (options: object) => {
+      enqueue.mockReturnValueOnce(false);
+      return mq.enqueueAll([{ queue: 'even', payload: 0, options }]);
+    };
+    expect(await (await nackedOnce({})).children[0]!.status()).toMatchObject({ state: 'ready' });
+    expect((await failureOf(nackedOnce({ orderKey: 'k' }))).message).toMatch(/a node may have failed/);
+    enqueue.mockRestore();
+  });
+
+  test('says what is wrong with an id', async () => {
+    const { mq, logs } = await setUp(['even', 'merge']);
+    await mq.enqueue('even', 'a stranger', { jobId: 'b:0' });
+    const child = { queue: 'even', payload: 0, options: { jobId: 'mine' } as object };
+    expect((await failureOf(mq.enqueueAll([child], { after, jobId: 'b' }))).message).toMatch(
+      /another unfinished job may have the id "b:0"/,
+    );
+    expect(logs).toEqual([expect.stringContaining('For an id of your own, call enqueue')]);
   });
 
   test('adds only what is missing when it is called again', async () => {

@@ -82,7 +82,7 @@ describe('an unknown option warns with the nearest real name', () => {
     expect(logs.map((line) => line.replace(/^warn: MqClient.| ignores the unknown option/g, ''))).toEqual([
       'publish "target.routingkey". Did you mean "routingKey"?',
       'publish "delay". Did you mean "delayMs"?',
-      'publish "jobId". Did you mean "dedupId", which drops a repeat, or "messageId"?',
+      'publish "jobId". Only enqueue makes a job. Did you mean "dedupId", which drops a repeat, or "messageId"?',
       expect.stringMatching(/^publish "attempts". Retries are set by the consumer's "retry"/),
       'publish "correlationId". Did you mean "properties.correlationId"?',
       'publish "properties.replyto". Did you mean "replyTo"?',

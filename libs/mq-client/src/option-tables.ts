@@ -190,7 +190,7 @@ const MESSAGE_OPTIONS = {
 
 const MESSAGE_ADVICE = {
   ...Object.fromEntries(Object.keys(PROPERTIES.names).map((name) => [name, meant(`properties.${name}`)])),
-  jobId: 'Did you mean "dedupId", which drops a repeat, or "messageId"?',
+  jobId: 'Only enqueue makes a job. Did you mean "dedupId", which drops a repeat, or "messageId"?',
   group: meant('fairKey'),
   attempts: RETRY_ADVICE,
   backoff: RETRY_ADVICE,

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { invalid } from '../checks.js';
+import { MqPublishError } from '../errors.js';
 import type { MqRuntime } from '../mq-runtime.js';
 import type { Outgoing } from '../publishing/outgoing.js';
 import { preparePublish } from '../publishing/prepare.js';
@@ -51,12 +52,31 @@ export async function enqueueAll(
       await nextTurn();
   }
   const queues = (specs as readonly MqJobSpec[]).map(({ queue }) => queue);
-  if (!after) for (const { properties } of children) properties.headers['x-nestmq-job-once'] = true;
-  await sendAll(runtime, after ? await openParent(runtime, after, id, children) : children);
-  return {
+  const jobs = {
     children: children.map((child, position) => jobOf(runtime, queues[position]!, child)),
     after: after && jobOf(runtime, options.after!.queue, after),
   };
+  if (after) checkFamily(after, children);
+  else for (const { properties } of children) properties.headers['x-nestmq-job-once'] = true;
+  try {
+    await sendAll(runtime, after ? await openParent(runtime, after, id, children) : children);
+  } catch (error) {
+    // Without its id nobody can add the missing children, so `after` would wait for ever.
+    if (options.jobId === undefined) void jobs.after?.cancel().catch(() => undefined);
+    throw error;
+  }
+  return jobs;
+}
+
+/** The broker would refuse these too, but only after it has taken the jobs before them. */
+function checkFamily(after: Outgoing, children: readonly Outgoing[]): void {
+  const refusal = ({ properties }: Outgoing, reason: string): Error =>
+    new MqPublishError(`Cannot enqueue: ${reason}`, 'not-sent', properties.messageId!);
+  const deduplicated = [after, ...children].find(({ properties }) => 'x-dedup-id' in properties.headers);
+  if (deduplicated) throw refusal(deduplicated, '"after" and its children can have no dedupId');
+  const { headers } = after.properties;
+  if ('x-deliver-after' in headers || 'x-deliver-at' in headers)
+    throw refusal(after, '"after" waits for its children, and can have no delayMs or deliverAt');
 }
 
 async function prepare(runtime: MqRuntime, spec: MqJobSpec, id: string): Promise<Outgoing> {
@@ -111,25 +131,39 @@ async function declareListed(
 }
 
 /** Sends a share at a time, so that neither the buffer of publishes overflows nor their deadline passes in it. */
-async function sendAll(
-  { publisher, tracing, settings }: MqRuntime,
-  messages: readonly Outgoing[],
-): Promise<void> {
-  const maxCount = Math.min(SENT_AT_ONCE.messages, settings.maxPendingMessages / 2);
-  const maxBytes = Math.min(SENT_AT_ONCE.bytes, settings.maxPendingBytes / 2);
+async function sendAll(runtime: MqRuntime, messages: readonly Outgoing[]): Promise<void> {
+  const maxCount = Math.min(SENT_AT_ONCE.messages, runtime.settings.maxPendingMessages / 2);
+  const maxBytes = Math.min(SENT_AT_ONCE.bytes, runtime.settings.maxPendingBytes / 2);
   for (let next = 0; next < messages.length;) {
-    const sending: Promise<unknown>[] = [];
+    const share: Outgoing[] = [];
     let bytes = 0;
     do {
-      const message = messages[next++]!;
-      bytes += message.body.length;
-      sending.push(tracing.send(message, () => publisher.publish(message)));
+      bytes += messages[next]!.body.length;
+      share.push(messages[next++]!);
     } while (
       next < messages.length &&
-      sending.length < maxCount &&
+      share.length < maxCount &&
       bytes + messages[next]!.body.length <= maxBytes
     );
-    await Promise.allSettled(sending);
-    await Promise.all(sending);
+    await sendShare(runtime, share);
   }
+}
+
+/**
+ * A node's death nacks what was on its way there, and later publishes wait for the takeover. The broker drops a
+ * repeat of these jobs, so each gets a second try, unless that could take it out of its key's order.
+ */
+async function sendShare({ publisher, tracing }: MqRuntime, share: readonly Outgoing[]): Promise<void> {
+  const sending = share.map(async (message) => {
+    const send = (): Promise<unknown> => tracing.send(message, () => publisher.publish(message));
+    try {
+      await send();
+    } catch (error) {
+      const isRefused = error instanceof MqPublishError && error.outcome === 'refused';
+      if (!isRefused || 'x-order-key' in message.properties.headers) throw error;
+      await send();
+    }
+  });
+  await Promise.allSettled(sending);
+  await Promise.all(sending);
 }

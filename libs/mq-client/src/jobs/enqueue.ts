@@ -15,8 +15,17 @@ import { checkJobId, MqJob } from './job.js';
 import type { MqEnqueueOptions } from './job-types.js';
 
 const { allowUnrouted: _, ...MESSAGE_NAMES } = PUBLISH_OPTIONS.names;
-export const JOB_OPTIONS: OptionTable = { ...PUBLISH_OPTIONS, names: MESSAGE_NAMES };
-const ENQUEUE_OPTIONS: OptionTable = { ...PUBLISH_OPTIONS, names: { ...MESSAGE_NAMES, jobId: true } };
+const RETENTION_ADVICE = 'A record stays for as long as the queue argument "x-job-retention" says.';
+const ADVICE = {
+  ...PUBLISH_OPTIONS.advice,
+  jobId: 'The ids derive from the "jobId" of the whole call. For an id of your own, call enqueue.',
+  removeOnComplete: RETENTION_ADVICE,
+  removeOnFail: RETENTION_ADVICE,
+  repeat: 'Call schedule for a message that repeats.',
+};
+/** The options of each job of `enqueueAll`. */
+export const JOB_OPTIONS: OptionTable = { names: MESSAGE_NAMES, advice: ADVICE };
+const ENQUEUE_OPTIONS: OptionTable = { names: { ...MESSAGE_NAMES, jobId: true }, advice: ADVICE };
 
 export async function enqueue<Result>(
   runtime: MqRuntime,

@@ -1,5 +1,6 @@
 import { checkDuration, checkText, invalid, MAX_DELAY_MS, MAX_NAME_BYTES } from '../checks.js';
 import type { Operations } from '../connection/operations.js';
+import type { Topology } from '../connection/topology.js';
 import type { Terms } from '../contracts/contract.js';
 import { readResult } from '../contracts/reply.js';
 import { MqJobError, MqOperationError } from '../errors.js';
@@ -15,6 +16,7 @@ const RESULT_OPTIONS: OptionTable = { names: { timeoutMs: true } };
 
 interface JobRuntime {
   readonly operations: Operations;
+  readonly topology: Pick<Topology, 'listsQueue'>;
   readonly unknownOptions: UnknownOptions;
 }
 
@@ -41,7 +43,7 @@ export class MqJob<Result = unknown> {
 
   /** Resolves with `undefined` if there is no such job, or its record has expired. */
   async status(): Promise<MqJobStatus<Result> | undefined> {
-    const status = await this.#call<MqJobStatus<Result> | null>('job.status', 'job.status');
+    const status = await this.#ask('job.status');
     if (status?.state !== 'completed' || !this.#terms?.reply) return status ?? undefined;
     return { ...status, result: await this.#resultOf(status) };
   }
@@ -74,7 +76,7 @@ export class MqJob<Result = unknown> {
 
   /** Removes a waiting job, or aborts a running one's signal. Resolves with whether the job is now cancelled. */
   async cancel(): Promise<boolean> {
-    return (await this.#call<MqJobStatus | null>('job.cancel', 'job.cancel'))?.state === 'cancelled';
+    return (await this.#ask('job.cancel'))?.state === 'cancelled';
   }
 
   /** For the `after` job of `enqueueAll`: the children that have ended, in their order, read a page at a time. */
@@ -91,6 +93,17 @@ export class MqJob<Result = unknown> {
   #resultOf({ result }: MqJobStatus): Promise<Result> {
     const refusalOf = (reason: string): Error => this.#error('unreadable', `has a result that ${reason}`);
     return readResult(this.#terms, result, refusalOf) as Promise<Result>;
+  }
+
+  /** A queue that the module lists is declared with its first message, so until then it is missing by no mistake. */
+  async #ask(operation: 'job.status' | 'job.cancel'): Promise<MqJobStatus<Result> | null> {
+    try {
+      return await this.#call(operation, operation);
+    } catch (error) {
+      const isMissing = error instanceof MqOperationError && error.code === 'NOT_FOUND';
+      if (isMissing && this.#runtime.topology.listsQueue(this.queue)) return null;
+      throw error;
+    }
   }
 
   /** Resolves with `undefined` if the broker cannot be reached. */

@@ -4,10 +4,10 @@ import { refusalCode, type Connection } from '../connection/connection.js';
 import type { Topology } from '../connection/topology.js';
 import type { MqPublishError } from '../errors.js';
 import type { Settings } from '../settings.js';
-import { messageOf } from '../text.js';
+import { messageOf, quote } from '../text.js';
 import { CallOrder } from './call-order.js';
 import { obstacleTo } from './obstacle.js';
-import type { Outgoing } from './outgoing.js';
+import { JOB_ID_HEADER, type Outgoing } from './outgoing.js';
 import { Publication } from './publication.js';
 
 /** What may be on the wire unanswered. The rest waits here, where a failure is known to be `not-sent`. */
@@ -217,7 +217,7 @@ export class Publisher {
     outlet.unansweredBytes -= body.length;
     outlet.carriesSuspect = false;
     if (nack) {
-      this.fail(publication, 'refused', 'the broker did not take it; a queue may be at its length limit');
+      this.fail(publication, 'refused', `the broker did not take it; ${causesOfNack(publication.message)}`);
     } else if (publication.returned) {
       if (!exchange) outlet.declaredQueues.delete(routingKey);
       this.fail(publication, 'refused', exchange ? NO_BINDING : NO_QUEUE);
@@ -284,4 +284,14 @@ function hasSameContent({ body, properties: { headers } }: Outgoing, returned: M
 
 function hasRoom({ unansweredMessages, unansweredBytes, carriesSuspect }: Outlet): boolean {
   return !carriesSuspect && unansweredMessages < WINDOW_MESSAGES && unansweredBytes < WINDOW_BYTES;
+}
+
+/** A nack gives no reason, so this names those that the message can have met. */
+function causesOfNack({ properties: { headers } }: Outgoing): string {
+  const causes = ['a queue may be at its length limit'];
+  if ('x-fair-key' in headers) causes.push('the queue may have too many fair keys');
+  if (JOB_ID_HEADER in headers) causes.push('the broker may have no room for more records of jobs');
+  if ('x-nestmq-children' in headers || 'x-nestmq-parent-token' in headers)
+    causes.push(`another unfinished job may have the id ${quote(String(headers[JOB_ID_HEADER]))}`);
+  return [...causes, 'a disk or a node may have failed'].join(', or ');
 }
