@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs';
-import { describe, expect, it } from '@jest/globals';
+import { isDeepStrictEqual } from 'node:util';
+import { describe, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import type { ConsumeMessage, Message } from 'amqplib';
 import { openChannel } from '../support/broker.js';
@@ -238,6 +239,30 @@ describe('a queue that follows a stream', () => {
     expect((await following('cycle')).offset).toBe(2);
   });
 
+  it('shows the age of its lag while its stream is paused', async () => {
+    const { clock, group, fill, following, service } = await withStream();
+    await fill(['a', 'b']);
+    await service.pause('log');
+    clock.skip(HOUR);
+    await group({ 'x-follow-from': 'first' });
+    const { lag, lagAgeMs } = await following();
+    expect([lag, Math.round(lagAgeMs / HOUR)]).toEqual([2, 1]);
+  });
+
+  it('is not empty while it has a lag, and keeps its stream in use', async () => {
+    const { client, channel, group, fill, service } = await withStream();
+    await group();
+    await service.pause('log');
+    await fill(['a']);
+    const removeGroup = (by: Client) => by.deleteQueue('g', { ifEmpty: true });
+    const removeStream = (by: Client) => by.deleteQueue('log', { ifUnused: true });
+    expect(await refusal(await channel(), removeGroup)).toMatch(/406.*not empty/);
+    expect(await refusal(await channel(), removeStream)).toMatch(/406.*in use/);
+    await client.purgeQueue('g');
+    await removeGroup(client);
+    expect(await removeStream(client)).toEqual({ messageCount: 1 });
+  });
+
   it('is emptied by a purge, with its lag', async () => {
     const { client, group, fill } = await withStream();
     await group();
@@ -349,6 +374,24 @@ describe('a group whose stream goes on without it', () => {
     expect(logs.join()).toContain('deleted and made again');
     clock.skip(25 * HOUR);
     expect((await following()).problems).toEqual([]);
+  });
+
+  it('does not wait at the end of a new stream that is no longer than the old one', async () => {
+    const { client, group, fill, declareStream, runtime } = await withStream();
+    await group();
+    await fill(['a', 'b']);
+    const { bodies } = await client.collect('g', { noAck: true });
+    await until(() => bodies().length === 2);
+    await client.deleteQueue('log');
+    await declareStream();
+    const { handle } = runtime.running!.topology.vhost('/').queue('log');
+    const reads = jest.spyOn(handle, 'readStream');
+    await fill(['c']);
+    await until(() => bodies().length === 3);
+    const waitsPastTheEnd = reads.mock.calls.filter(
+      ([{ from, waitMs }]) => waitMs && isDeepStrictEqual(from, { offset: 2 }),
+    );
+    expect([bodies(), waitsPastTheEnd]).toEqual([['a', 'b', 'c'], []]);
   });
 });
 

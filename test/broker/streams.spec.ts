@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import { describe, expect, it } from '@jest/globals';
 import type { Message } from 'amqplib';
+import { SelectorCache } from '../../src/modules/broker/queues/stream/selector-cache.js';
+import { LOCATE_IN_STREAM } from '../../src/modules/broker/queues/stream/stream-operations.js';
 import { startManaged } from '../management/api-client.js';
 import { openStomp } from '../stomp/clients.js';
 import { filesIn, spoil } from '../storage/data-directory.js';
@@ -110,7 +112,7 @@ describe('a stream', () => {
 
   it('refuses a consumer whose arguments it cannot follow', async () => {
     const { channel, has } = await scene(STREAM);
-    const starts = ['oldest', -1, 1.5, '1w', true, '2026-13-01T00:00Z'].map((from) => ({
+    const starts = ['oldest', -1, 1.5, '1w', true, '2026-13-01T00:00Z', '2026-02-30T00:00Z'].map((from) => ({
       'x-stream-offset': from,
     }));
     for (const args of [
@@ -180,6 +182,10 @@ describe('a stream', () => {
     for (const body of ['spoilt too', 'spoilt']) spoil(file!, body);
     await runtime.start();
     const next = await channel();
+    // A reader that waits for the last offset has to be able to learn that it will not come.
+    const { handle } = runtime.running!.topology.vhost('/').queue('q');
+    expect(await handle.call(LOCATE_IN_STREAM, { from: 1 })).toMatchObject({ offset: 2 });
+    expect(await handle.call(LOCATE_IN_STREAM, { from: 3 })).toMatchObject({ offset: 4 });
     await next.put('q', 'new');
     expect(await read(next, 3, 'first')).toEqual(['before@0', 'after@2', 'new@4']);
     expect(logs.join()).toContain('damaged');
@@ -197,6 +203,17 @@ describe('a stream', () => {
     await service.resume('q');
     expect(labelOf(await next())).toBe('dead@0');
   });
+});
+
+it('a stream compiles a selection once, and forgets those that are idle or too many', () => {
+  let nowMs = 0;
+  const cache = new SelectorCache({ monotonicMs: () => nowMs });
+  const selectorOf = (key: string) => cache.get({ keys: [{ key }] });
+  const [idle, busy] = [selectorOf('idle'), selectorOf('busy')];
+  for (; nowMs <= 2 * MINUTE; nowMs += 10_000) expect(selectorOf('busy')).toBe(busy);
+  expect(selectorOf('idle')).not.toBe(idle);
+  for (const index of range(25)) cache.get({ values: [String(index).padEnd(100_000)] });
+  expect(selectorOf('busy')).not.toBe(busy);
 });
 
 describe('retention', () => {

@@ -127,6 +127,25 @@ describe('MqClient.read', () => {
     expect((await failureOf(mq.read('search').next())).message).toContain("no queue 'search'");
   });
 
+  it('holds few large messages ahead of a slow loop, and no more than its range has', async () => {
+    const { service, url } = await testBroker();
+    const { mq } = await startApp({ url, streams });
+    const held = async () => (await service.checkQueue('history')).unackedCount;
+    const sizes = [1, 1, 1, ...range(40).map(() => 2 ** 21)];
+    await Promise.all(sizes.map((size) => service.publish('', 'history', Buffer.alloc(size))));
+    for await (const _ of mq.read('history', { to: 2 })) expect(await held()).toBeLessThanOrEqual(2);
+    await until(async () => (await held()) === 0);
+    const lengths: number[] = [];
+    for await (const { offset, rawBody } of mq.read('history')) {
+      lengths.push(rawBody.length);
+      if (offset !== 3) continue;
+      // Each answer comes behind the deliveries that the broker has sent so far.
+      for (const _ of range(20)) await payloadsOf(mq, { to: 0 });
+      expect(await held()).toBeLessThan(20);
+    }
+    expect(lengths).toEqual(sizes);
+  });
+
   it('goes on after a lost connection and past a bad body, and leaves no consumer behind', async () => {
     const broker = await testBroker();
     const relay = await relayTo(broker.url);

@@ -93,7 +93,7 @@ export class StreamReader<Payload> {
     const { consuming, settings } = this.runtime;
     const connection = await consuming.ready(settings.connectTimeoutMs);
     try {
-      return await StreamCursor.open(connection, this.stream, this.offset);
+      return await StreamCursor.open(connection, this.stream, this.offset, this.endOffset);
     } catch (error) {
       if (connection.open || refusalCode(error) !== undefined) throw error;
       return undefined;

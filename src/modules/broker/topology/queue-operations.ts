@@ -53,6 +53,12 @@ export function readQueue(actor: Actor, name: string): DeclaredQueue {
   return accessQueue(actor, name);
 }
 
+/** The consumer groups that follow a queue, which has none unless it is a stream. */
+export function groupsOf(vhost: VirtualHost, { name, settings }: DeclaredQueue): DeclaredQueue[] {
+  if (!settings.type.isLog) return [];
+  return [...vhost.queues.values()].filter(({ definition }) => followedStream(definition) === name);
+}
+
 export function newQueueDefinition(
   vhost: string,
   declaredBy: string,
@@ -166,14 +172,14 @@ export async function deleteQueue(
   return vhost.topology.edit(async () => {
     if (!vhost.queues.has(name)) return 0;
     const queue = accessQueue(actor, name);
-    const { ready, delayed, retrying, consumers, unavailable } = await queue.handle.status();
+    const { ready, delayed, retrying, consumers, unavailable, following } = await queue.handle.status();
     if (unavailable && (ifUnused || ifEmpty))
       throw preconditionFailed(`${describe(queue.definition)} cannot be checked: its node does not answer`);
-    const inUse = ifUnused && (await isInUse(queue, consumers));
+    const inUse = ifUnused && (groupsOf(vhost, queue).length > 0 || (await isInUse(queue, consumers)));
     if (inUse === undefined)
       throw preconditionFailed(`${describe(queue.definition)} cannot be checked: a node does not answer`);
     if (inUse) throw preconditionFailed(`${describe(queue.definition)} in use`);
-    if (ifEmpty && ready + delayed + retrying > 0)
+    if (ifEmpty && ready + delayed + retrying + (following?.lag ?? 0) > 0)
       throw preconditionFailed(`${describe(queue.definition)} not empty`);
     await removeQueue(vhost, queue);
     return ready;

@@ -58,11 +58,16 @@ export class StreamPages {
     const { log } = this;
     const fromOffset = Math.max(offset, log.first.offset);
     if (fromOffset >= log.syncedOffset) return this.emptyPage(fromOffset);
-    const records = await this.readShared(fromOffset, limit);
+    const records = await this.readShared(fromOffset, { ...limit, messages: Math.max(limit.messages, 1) });
     // The clock spreads deferred calls over turns, however many readers there are.
     const turn = new Deferred<StreamPage>();
     this.queue.context.clock.defer(() => turn.resolve(this.pageOf(fromOffset, records, limit, selector)));
     return turn.promise;
+  }
+
+  /** Gives an empty page that ends before the first intact message from `offset` on, and has its time. */
+  head(offset: number): Promise<StreamPage> {
+    return this.read(offset, { messages: 0, bytes: 1 });
   }
 
   emptyPage(offset: number): StreamPage {
@@ -119,12 +124,12 @@ export class StreamPages {
     let steps = 0;
     for (const { id, message, enqueuedAtMs } of records) {
       if (id <= fromOffset || id > endOffset) continue;
+      const storedAtMs = time.toWallMs(enqueuedAtMs);
+      headAtMs ??= storedAtMs;
       if (messages.length >= limit.messages || steps >= MAX_STEPS_PER_PAGE) {
         resumeOffset = id - 1;
         break;
       }
-      const storedAtMs = time.toWallMs(enqueuedAtMs);
-      headAtMs ??= storedAtMs;
       if (selector) {
         const budget = new StepBudget(MAX_STEPS_PER_MESSAGE);
         const isSelected = this.selects(selector, message, budget);

@@ -42,6 +42,11 @@ export interface StreamRead extends Readonly<StreamSubscription> {
   readonly maxBytes: number;
   /** At the end of the stream, the read waits this long for a new message. */
   readonly waitMs?: number;
+  /**
+   * The read gives no message, but finds the first that is intact, even in a paused stream. That one's offset is
+   * `resumeOffset`, and its time `headAtMs`.
+   */
+  readonly findsHead?: boolean;
 }
 
 export interface StreamMessage {

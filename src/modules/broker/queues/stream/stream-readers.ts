@@ -6,6 +6,7 @@ import type { QueueCore } from '../queue-core.js';
 import type { Settlement, Subscriber } from '../queue-handle.js';
 import { SCAN_LIMIT } from '../queue-storage.js';
 import { compileSelection } from './selection.js';
+import { SelectorCache } from './selector-cache.js';
 import type { StreamLog } from './stream-log.js';
 import type { StreamPages } from './stream-pages.js';
 import type { StreamMessage, StreamPage, StreamRead } from './stream-read.js';
@@ -23,6 +24,7 @@ export class StreamReaders implements ReaderOwner {
   /** A settlement only gives its consumer room, so nothing but the id is kept of a delivery. */
   private readonly unsettled = new SlidingMap<true>();
   private lastDeliveryId = 0;
+  private readonly selectors: SelectorCache;
 
   constructor(
     private readonly queue: Pick<QueueCore, 'context' | 'storage' | 'counters' | 'trace'>,
@@ -30,6 +32,7 @@ export class StreamReaders implements ReaderOwner {
     readonly pages: StreamPages,
   ) {
     this.context = queue.context;
+    this.selectors = new SelectorCache(queue.context.clock);
   }
 
   get consumerCount(): number {
@@ -69,19 +72,11 @@ export class StreamReaders implements ReaderOwner {
     if (this.unsettled.take(id) && outcome === 'ack') this.queue.counters.acked++;
   }
 
-  async read({ from, select, maxMessages, maxBytes, waitMs = 0 }: StreamRead): Promise<StreamPage> {
+  async read(request: StreamRead): Promise<StreamPage> {
     const { pages, queue } = this;
     queue.storage.refuseIfClosed();
-    const selector = compileSelection(select);
-    const offset = await pages.locate(from);
-    const limit = {
-      messages: Math.min(maxMessages, SCAN_LIMIT.messages),
-      bytes: Math.min(maxBytes, SCAN_LIMIT.bytes),
-    };
-    const mayRead = (): boolean => !this.isPaused && offset < this.log.syncedOffset;
-    if (maxMessages > 0 && waitMs > 0 && !queue.storage.closed && !mayRead()) await this.awaitNews(waitMs);
-    const page =
-      maxMessages > 0 && mayRead() ? await pages.read(offset, limit, selector) : pages.emptyPage(offset);
+    const offset = await pages.locate(request.from);
+    const page = request.findsHead ? await pages.head(offset) : await this.readAt(offset, request);
     queue.storage.refuseIfClosed();
     return page;
   }
@@ -119,6 +114,20 @@ export class StreamReaders implements ReaderOwner {
     this.queue.trace('delivered', message);
     this.unsettled.add(++this.lastDeliveryId, true);
     subscriber.deliver(this.lastDeliveryId, message, false, offset + 1);
+  }
+
+  private async readAt(offset: number, request: StreamRead): Promise<StreamPage> {
+    const { select, maxMessages, maxBytes, waitMs = 0 } = request;
+    const { pages, queue } = this;
+    if (maxMessages === 0) return pages.emptyPage(offset);
+    const selector = this.selectors.get(select);
+    const limit = {
+      messages: Math.min(maxMessages, SCAN_LIMIT.messages),
+      bytes: Math.min(maxBytes, SCAN_LIMIT.bytes),
+    };
+    const mayRead = (): boolean => !this.isPaused && offset < this.log.syncedOffset;
+    if (waitMs > 0 && !queue.storage.closed && !mayRead()) await this.awaitNews(waitMs);
+    return mayRead() ? pages.read(offset, limit, selector) : pages.emptyPage(offset);
   }
 
   private async awaitNews(waitMs: number): Promise<void> {

@@ -26,12 +26,13 @@ import { STREAM_START } from './stream-start.js';
 const OPERATIONS = [
   serve(LOCATE_IN_STREAM, async (stream: Stream, request) => {
     const from = checkField(request.from, STREAM_START, "'from'")!;
-    const { streamId, fromOffset, firstOffset, nextOffset } = await stream.readStream({
+    const { streamId, resumeOffset, firstOffset, nextOffset } = await stream.readStream({
       from,
       maxMessages: 0,
       maxBytes: 0,
+      findsHead: true,
     });
-    return { offset: fromOffset, firstOffset, nextOffset, streamId };
+    return { offset: resumeOffset, firstOffset, nextOffset, streamId };
   }),
   serve(IS_REPEAT, (stream: Stream, { dedupId }) => dedupId !== undefined && stream.hasSeen(dedupId)),
 ];

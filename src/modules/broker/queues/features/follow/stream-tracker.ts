@@ -63,7 +63,10 @@ export class StreamTracker {
   async read(request: Omit<StreamRead, 'from'>): Promise<StreamPage | undefined> {
     const { position } = this;
     if (!position) return this.begin().then(() => undefined);
-    const page = await this.ask({ ...request, from: { offset: position.offset } });
+    // The position may be at the end of a stream that was made again, and the group must not wait there.
+    const isSameStream = this.queue.host.findStream(this.stream)?.definition.id === position.streamId;
+    const waitMs = isSameStream ? request.waitMs : 0;
+    const page = await this.ask({ ...request, waitMs, from: { offset: position.offset } });
     if (this.queue.closed) return undefined;
     if (page.streamId === this.position!.streamId) this.endOffset = Math.max(this.endOffset, page.nextOffset);
     if (position !== this.position || this.correct(position, page)) return undefined;
@@ -74,8 +77,7 @@ export class StreamTracker {
   /** Brings the lag and its age up to date. */
   async look(): Promise<void> {
     const knowsAge = this.head !== undefined && this.head.position === this.position;
-    // An empty list of keys selects nothing, so that no message crosses to this node.
-    await this.read({ maxMessages: knowsAge ? 0 : 1, maxBytes: 1, select: { keys: [] } });
+    await this.read({ maxMessages: 0, maxBytes: 0, findsHead: !knowsAge });
   }
 
   locate(from: StreamStart): Promise<StreamPage> {
