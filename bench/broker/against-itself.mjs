@@ -1,7 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { connect } from 'amqplib';
 import { fairKeyRates } from './fair-keys.mjs';
-import { pluck, row } from './harness.mjs';
+import { compare, pluck, row } from './harness.mjs';
 import { jobMemory, jobRate } from './jobs.mjs';
 import { longStream } from './long-stream.mjs';
 
@@ -109,7 +109,10 @@ async function fairness(bench) {
       const connection = await connect(broker.url);
       const channel = await connection.createChannel();
       // Just after the generator's warm-up.
-      const [result] = await Promise.all([quiet(broker), pause(2200).then(() => channel.purgeQueue(queue))]);
+      const [result] = await Promise.all([
+        quiet(broker),
+        pause(1000 * bench.options.warmUp + 200).then(() => channel.purgeQueue(queue)),
+      ]);
       await connection.close();
       return result;
     });
@@ -137,7 +140,21 @@ async function fairness(bench) {
   );
 }
 
+async function embedded(bench) {
+  const rows = [];
+  for (const scenario of ['transient', 'durable', 'large']) {
+    const [inApp, alone] = [await bench.start(undefined, { embedded: true }), await bench.start()];
+    const standalone = { standalone: () => bench.load(alone, scenario) };
+    rows.push(
+      ...(await compare(bench, `${scenario}, embedded`, () => bench.load(inApp, scenario), standalone)),
+    );
+    await bench.cleanUp();
+  }
+  return rows;
+}
+
 export const AGAINST_ITSELF = {
+  embedded,
   'growth-queues': growth('queues', 'transient --queues', 1000),
   'growth-connections': growth('connections', 'transient --connections', 500),
   'growth-bindings': growth('topic bindings', 'topic --bindings', 10_000),

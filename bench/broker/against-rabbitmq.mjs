@@ -1,44 +1,47 @@
-import { execFileSync, execSync } from 'node:child_process';
 import { setTimeout as pause } from 'node:timers/promises';
 import { connect } from 'amqplib';
-import { pluck, row, rssMiB } from './harness.mjs';
+import { compare, pluck, row, rssMiB } from './harness.mjs';
 
 const SETTLE_MS = 5000;
 const best = (values) => Math.min(...values);
 
 /** Our rate in a scenario, beside RabbitMQ's with each of the queue types. */
 const rate =
-  (scenario, queueTypes = ['classic']) =>
-  (bench) =>
-    bench.fresh(async (nestmq) => {
-      const withType = (type) => (type === 'classic' ? scenario : `${scenario} --queue-type ${type}`);
-      const peers = queueTypes.map((type) => () => bench.load(bench.rabbitmq, withType(type)));
-      const [ours, ...theirs] = await bench.alternate([() => bench.load(nestmq, scenario), ...peers]);
-      return theirs.map((runs, index) =>
-        row(
-          scenario,
-          'messages/s',
-          pluck(ours, 'msgs_per_s'),
-          `RabbitMQ ${queueTypes[index]}`,
-          pluck(runs, 'msgs_per_s'),
-        ),
-      );
-    });
+  (scenario, queueTypes = ['classic'], label = scenario) =>
+  async (bench) => {
+    const rabbitmq = await bench.peer('rabbitmq');
+    const withType = (type) => (type === 'classic' ? scenario : `${scenario} --queue-type ${type}`);
+    const peers = queueTypes.map((type) => [`RabbitMQ ${type}`, () => bench.load(rabbitmq, withType(type))]);
+    return bench.fresh((nestmq) =>
+      compare(bench, label, () => bench.load(nestmq, scenario), Object.fromEntries(peers)),
+    );
+  };
+
+/** With four queues, RabbitMQ has work for both cores. */
+const unpinned = (bench) =>
+  bench.unpinned(async () => {
+    const rows = [];
+    for (const scenario of ['transient', 'durable', 'durable --queues 4'])
+      rows.push(...(await rate(scenario, ['classic'], `${scenario}, unpinned`)(bench)));
+    return rows;
+  });
 
 async function backlog(bench) {
-  const [ours, theirs] = await bench.alternate([
-    () => bench.fresh((nestmq) => bench.load(nestmq, 'backlog')),
-    () => bench.load(bench.rabbitmq, 'backlog'),
-  ]);
+  const rabbitmq = await bench.peer('rabbitmq');
+  const [ours, theirs] = await bench.alternate(
+    [() => bench.fresh((nestmq) => bench.load(nestmq, 'backlog')), () => bench.load(rabbitmq, 'backlog')],
+    bench.options.backlogRounds,
+  );
   return Object.entries({ filling: 'published_per_s', draining: 'drained_per_s' }).map(([phase, field]) =>
     row(`backlog, ${phase}`, 'messages/s', pluck(ours, field), 'RabbitMQ classic', pluck(theirs, field)),
   );
 }
 
 async function stream(bench) {
+  const rabbitmq = await bench.peer('rabbitmq');
   const scenario = 'backlog --queue-type stream --messages 200000';
   const [ours, theirs] = await bench.fresh((nestmq) =>
-    bench.alternate([nestmq, bench.rabbitmq].map((broker) => () => bench.load(broker, scenario))),
+    bench.alternate([nestmq, rabbitmq].map((broker) => () => bench.load(broker, scenario))),
   );
   return Object.entries({ publishing: 'published_per_s', replay: 'drained_per_s' }).map(([phase, field]) =>
     row(`stream, ${phase}`, 'messages/s', pluck(ours, field), 'RabbitMQ stream', pluck(theirs, field)),
@@ -47,8 +50,9 @@ async function stream(bench) {
 
 const latency = (bench) =>
   bench.fresh(async (nestmq) => {
+    const rabbitmq = await bench.peer('rabbitmq');
     const [ours, theirs] = await bench.alternate(
-      [nestmq, bench.rabbitmq].map((broker) => () => bench.load(broker, 'latency')),
+      [nestmq, rabbitmq].map((broker) => () => bench.load(broker, 'latency')),
       7,
     );
     return [
@@ -64,49 +68,44 @@ const latency = (bench) =>
     ];
   });
 
-async function declare(bench) {
-  const scenario = 'topic --queues 10000 --queue-type classic';
-  const tasks = [
-    () => bench.fresh((nestmq) => bench.load(nestmq, scenario, 1)),
-    () => bench.load(bench.rabbitmq, scenario, 1),
-  ];
-  const [ours, theirs] = (await bench.alternate(tasks, 1)).map((runs) => pluck(runs, 'declared_per_s'));
-  return [row('declaring 10,000 durable queues and bindings', 'pairs/s', ours, 'RabbitMQ classic', theirs)];
-}
+/** Each side starts empty, and is thrown away with its queues, since RabbitMQ takes minutes to delete them. */
+const declare = (label, scenario) => async (bench) => {
+  const theirs = async () => {
+    const rabbitmq = await bench.peer('rabbitmq', { isFresh: true });
+    return bench.load(rabbitmq, scenario).finally(() => bench.peers.stop('rabbitmq'));
+  };
+  const ours = () => bench.fresh((nestmq) => bench.load(nestmq, scenario));
+  return compare(
+    bench,
+    label,
+    ours,
+    { 'RabbitMQ classic': theirs },
+    { field: 'declared_per_s', unit: 'pairs/s', rounds: 1 },
+  );
+};
 
 async function startUp(bench) {
-  const { rabbitmqStart, rabbitmqStop } = bench.options;
-  if (!rabbitmqStart || !rabbitmqStop)
-    throw new Error('this measurement needs --rabbitmq-start and --rabbitmq-stop');
+  const { management } = bench.options;
   const measure = async (start) => {
     const startedAt = performance.now();
-    const { url } = await start();
-    const connection = await connectSoon(url);
+    const { url, pid } = await start();
+    const connection = await connect(url, { noDelay: true });
     const ms = performance.now() - startedAt;
     await connection.close();
     await pause(SETTLE_MS);
-    const sockets = execFileSync('ss', ['-Hltnp', `sport = :${new URL(url).port || 5672}`]).toString();
-    return { ms, mib: rssMiB(/pid=(\d+)/.exec(sockets)[1]) };
+    return { ms, mib: rssMiB(pid) };
   };
+  const settings = { isFresh: true, plugins: management ? 'rabbitmq_management' : '' };
+  await bench.peers.stop('rabbitmq');
   const [ours, theirs] = await bench.alternate([
     () => measure(() => bench.start()).finally(() => bench.cleanUp()),
-    () => (execSync(rabbitmqStop), measure(() => (execSync(rabbitmqStart), bench.rabbitmq))),
+    () => measure(() => bench.peer('rabbitmq', settings)).finally(() => bench.peers.stop('rabbitmq')),
   ]);
-  const against = bench.options.management ? 'RabbitMQ with management' : 'RabbitMQ';
+  const against = management ? 'RabbitMQ with management' : 'RabbitMQ';
   return [
     row('start to first connection', 'ms', pluck(ours, 'ms'), against, pluck(theirs, 'ms')),
     row('idle RSS', 'MiB', pluck(ours, 'mib'), against, pluck(theirs, 'mib')),
   ];
-}
-
-async function connectSoon(url, triesLeft = 3000) {
-  try {
-    return await connect(url, { noDelay: true });
-  } catch (error) {
-    if (triesLeft === 0) throw error;
-    await pause(20);
-    return connectSoon(url, triesLeft - 1);
-  }
 }
 
 export const AGAINST_RABBITMQ = {
@@ -122,6 +121,8 @@ export const AGAINST_RABBITMQ = {
   amqplib: rate('amqplib'),
   'frame-writes': rate('durable --frame-writes 1'),
   latency,
-  declare,
+  unpinned,
+  declare: declare('declaring 10,000 durable queues and bindings, from 20 channels', 'declare 20'),
+  'declare-in-turn': declare('declaring 10,000 durable queues and bindings, from one channel', 'declare 1'),
   'start-up': startUp,
 };

@@ -50,7 +50,6 @@
 #define MIB (1024 * KIB)
 #define SECOND INT64_C(1000000000)
 
-#define WARM_UP (2 * SECOND)
 #define TURN (SECOND / 2)
 #define STALL_LIMIT (15 * SECOND)  /* without a delivery or confirm while one is owed */
 #define REPLY_LIMIT (60 * SECOND)  /* for the answer to a synchronous method */
@@ -101,9 +100,9 @@ static Scenario scenario;
 static struct { const char *user, *password, *host, *port, *vhost; } url;
 static struct {
   long seconds, messages, pid, bindings, connections, hold, delay_ms, keys, dedup, jobs, frame_writes, keep, turns;
-  long fair_keys, run;
+  long fair_keys, run, warm_up;
   const char *queue_type, *resume;
-} options = {.run = 1, .messages = 500000, .bindings = 10000, .connections = 1};
+} options = {.run = 1, .warm_up = 2, .messages = 500000, .bindings = 10000, .connections = 1};
 
 static bool reliable(void) { return scenario.max_unconfirmed > 0; }
 static bool is_stream(void) { return options.queue_type && !strcmp(options.queue_type, "stream"); }
@@ -910,7 +909,7 @@ static int64_t run_for(int64_t duration) {
 static void run_timed(void) {
   start_consumers();
   started_at = now();
-  run_for(WARM_UP);
+  run_for(options.warm_up * SECOND);
   delivery_latency = confirm_latency = (Histogram){0};
   Snapshot start = snapshot();
   start.time += run_for((options.seconds ? options.seconds : 10) * SECOND);
@@ -957,7 +956,8 @@ static _Noreturn void usage(const char *problem) {
           problem);
   for (size_t i = 0; i < SCENARIO_COUNT; i++) fprintf(stderr, "  %-18s %s\n", SCENARIOS[i].name, SCENARIOS[i].summary);
   fputs("\n"
-        "  --seconds N        time measured after a 2 s warm-up (10); for backlog, the time allowed (300)\n"
+        "  --seconds N        time measured after the warm-up (10); for backlog, the time allowed (300)\n"
+        "  --warm-up N        seconds that are not measured (2)\n"
         "  --pid PID          also report this process's CPU time and peak RSS\n"
         "  --queue-type TYPE  classic, quorum or stream: declare durable queues with this x-queue-type\n"
         "  --queues N         spread the load over N queues (fanout: copy it to N), one consumer each\n"
@@ -1034,6 +1034,7 @@ static void parse_arguments(int argc, char **argv) {
     const char *name = argv[i], *value = argv[i + 1];
     if (!value) usage("an option has no value");
     else if (!strcmp(name, "--seconds")) options.seconds = parse_number(value, 86400);
+    else if (!strcmp(name, "--warm-up")) options.warm_up = parse_number(value, 86400);
     else if (!strcmp(name, "--messages")) options.messages = parse_number(value, INT32_MAX);
     else if (!strcmp(name, "--pid")) options.pid = parse_number(value, INT32_MAX);
     else if (!strcmp(name, "--queues")) scenario.queues = parse_number(value, MAX_QUEUES);

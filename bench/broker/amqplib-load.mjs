@@ -1,10 +1,9 @@
-// The `durable` scenario through amqplib: node amqplib-load.mjs URL SECONDS
+// The `durable` scenario through amqplib: node amqplib-load.mjs URL SECONDS WARM_UP_SECONDS
 import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import { connect } from 'amqplib';
 
-const [url, seconds] = process.argv.slice(2);
-const WARM_UP_MS = 2000;
+const [url, seconds, warmUp] = process.argv.slice(2);
 const WINDOW = 1000;
 const MAX_UNDELIVERED = 5000;
 
@@ -35,7 +34,7 @@ await consumer.consume(queue, (message) => {
   publish();
 });
 publish();
-await pause(WARM_UP_MS);
+await pause(1000 * Number(warmUp));
 const [deliveredBefore, startedAt] = [delivered, performance.now()];
 await pause(1000 * Number(seconds));
 const rate = (1000 * (delivered - deliveredBefore)) / (performance.now() - startedAt);

@@ -5,54 +5,82 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { Peers } from './peers.mjs';
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
-const BROKER_CORE = '0';
-const LOAD_CORE = '1';
+const PINNED = { broker: '0', load: '1' };
+const UNPINNED = { broker: '0,1', load: '0,1' };
+/** Scenarios that the C generator does not have. Each takes a URL, the seconds and the warm-up, and then its own words. */
+const SCRIPTS = {
+  amqplib: 'amqplib-load.mjs',
+  declare: 'declare-load.mjs',
+  nats: 'nats-load.mjs',
+  mqtt: '../mqtt/throughput.mjs',
+  app: '../client/app.mjs',
+};
 
 export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) / 2)];
 export const rssMiB = (pid) =>
   Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
 
-/** Starts brokers and load generators, each pinned to its core. */
+/** Starts brokers and load generators, each pinned to its core unless a measurement is `unpinned`. */
 export class Harness {
   constructor(options) {
-    this.options = options;
+    this.options = { warmUp: 2, ...options };
+    this.cores = PINNED;
+    this.peers = new Peers(options);
     this.generator = join(options.out, 'amqp-load');
     this.brokers = new Set();
     execFileSync(process.env.CC ?? 'cc', ['-std=c11', '-O2', '-o', this.generator, here('amqp-load.c')]);
   }
 
-  get rabbitmq() {
-    if (!this.options.rabbitmq) throw new Error('this measurement needs --rabbitmq URL');
-    return { url: this.options.rabbitmq };
+  /** Starts another broker on the cores that NestMQ has, unless it runs already. */
+  peer(name, settings) {
+    return this.peers.provide(name, { cores: this.cores.broker, ...settings });
+  }
+
+  /** Whatever `measure` starts may use both cores. */
+  async unpinned(measure) {
+    this.cores = UNPINNED;
+    try {
+      return await measure();
+    } finally {
+      this.cores = PINNED;
+    }
   }
 
   /** A fresh NestMQ with default settings, unless `dataDir` names an earlier one's data. */
-  async start(dataDir = mkdtempSync(join(this.options.out, 'data-'))) {
-    const ports = ['--port', '0', '--management-port', this.options.management ? '0' : 'off'];
-    const command = [
-      process.execPath,
-      here('../../dist/src/cli/nestmq.js'),
-      'start',
+  async start(dataDir = mkdtempSync(join(this.options.out, 'data-')), { protocol = 'amqp', embedded } = {}) {
+    const ports = protocol === 'mqtt' ? ['--port', 'off', '--mqtt-port', '0'] : ['--port', '0'];
+    const flags = [
+      ...ports,
+      '--management-port',
+      this.options.management ? '0' : 'off',
       '--data-dir',
       dataDir,
-      ...ports,
     ];
+    const script = embedded
+      ? [here('embedded.mjs'), dataDir]
+      : [here('../../dist/src/cli/nestmq.js'), 'start', ...flags];
+    const command = [process.execPath, ...script];
     const startedAt = performance.now();
-    const child = spawn('taskset', ['-c', BROKER_CORE, ...command], { stdio: ['ignore', 'pipe', 'inherit'] });
+    const child = spawn('taskset', ['-c', this.cores.broker, ...command], {
+      stdio: ['ignore', 'pipe', 'inherit'],
+    });
     const exited = once(child, 'exit');
     const broker = { pid: child.pid, dataDir, stop: (signal = 'SIGTERM') => (child.kill(signal), exited) };
     this.brokers.add(broker);
     broker.url = await new Promise((resolve, reject) => {
-      child.stdout.on('data', (text) => /amqp:\/\/[\d.:]+/.exec(text)?.forEach((url) => resolve(url)));
+      child.stdout.on('data', (text) =>
+        /(?:amqp|mqtt):\/\/[\d.:]+/.exec(text)?.forEach((url) => resolve(url)),
+      );
       void exited.then(() => reject(new Error('NestMQ did not start')));
     });
     broker.startMs = performance.now() - startedAt;
     return broker;
   }
 
-  /** `scenario` is the generator's arguments, or `amqplib` for that library. Resolves with its JSON line. */
+  /** `scenario` is the generator's arguments, or starts with a name in `SCRIPTS`. Resolves with its JSON line. */
   async load(broker, scenario, seconds = this.options.seconds) {
     const { stdout } = await promisify(execFile)('taskset', this.loadCommand(broker, scenario, seconds));
     return JSON.parse(stdout);
@@ -86,12 +114,13 @@ export class Harness {
 
   loadCommand({ url, pid }, scenario, seconds) {
     const words = scenario.split(' ');
-    const timed = words[0] === 'backlog' ? [] : ['--seconds', String(seconds)];
+    const { warmUp } = this.options;
+    const timed = words[0] === 'backlog' ? [] : ['--seconds', seconds, '--warm-up', warmUp];
     const command =
-      words[0] === 'amqplib'
-        ? [process.execPath, here('amqplib-load.mjs'), url, String(seconds)]
-        : [this.generator, url, ...words, ...timed, ...(pid ? ['--pid', String(pid)] : [])];
-    return ['-c', LOAD_CORE, ...command];
+      words[0] in SCRIPTS
+        ? [process.execPath, here(SCRIPTS[words[0]]), url, seconds, warmUp, ...words.slice(1)]
+        : [this.generator, url, ...words, ...timed, ...(pid ? ['--pid', pid] : [])];
+    return ['-c', this.cores.load, ...command.map(String)];
   }
 
   /** Runs the tasks in turn, round after round, and resolves with each one's results. */
@@ -107,8 +136,8 @@ export class Harness {
   }
 
   /** Runs `use` on a broker of its own. */
-  async fresh(use) {
-    const broker = await this.start();
+  async fresh(use, kind) {
+    const broker = await this.start(undefined, kind);
     try {
       return await use(broker);
     } finally {
@@ -131,6 +160,20 @@ export class Harness {
 export function row(label, unit, runs, against, peerRuns, summarize = median) {
   const side = (values) => ({ value: summarize(values), min: Math.min(...values), max: Math.max(...values) });
   return { label, unit, ours: side(runs), against, peer: side(peerRuns) };
+}
+
+/** Our runs beside each of the others', which are named by the keys of `peers`. The sides take turns. */
+export async function compare(
+  bench,
+  label,
+  ours,
+  peers,
+  { field = 'msgs_per_s', unit = 'messages/s', rounds } = {},
+) {
+  const [own, ...theirs] = await bench.alternate([ours, ...Object.values(peers)], rounds);
+  return Object.keys(peers).map((name, index) =>
+    row(label, unit, pluck(own, field), name, pluck(theirs[index], field)),
+  );
 }
 
 export const pluck = (results, field) => results.map((result) => result[field]);

@@ -16,11 +16,28 @@ export function table(rows) {
   return [head, head.map(() => '---'), ...lines].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }
 
+/** For each section that has results, one table of those that are rows, and then those that are text. */
+export function report(sections, results) {
+  const parts = Object.entries(sections).flatMap(([title, measurements]) => {
+    const names = Object.keys(measurements);
+    const rows = names.flatMap((name) => (Array.isArray(results[name]) ? results[name] : []));
+    const texts = names.filter((name) => typeof results[name] === 'string');
+    return [
+      ...(rows.length > 0 ? [`## ${title}\n\n${table(rows)}`] : []),
+      ...texts.map((name) => `## ${name}\n\n${results[name].trim()}`),
+    ];
+  });
+  return parts.join('\n\n');
+}
+
 /** Bars of our rate as a multiple of RabbitMQ's, in colours that read on light and dark pages. */
 export function chart(allRows) {
-  const rows = allRows.filter(({ unit, against }) => unit === 'messages/s' && against.startsWith('RabbitMQ'));
+  const rows = allRows.filter(
+    ({ label, unit, against }) =>
+      unit === 'messages/s' && against.startsWith('RabbitMQ') && !label.endsWith('unpinned'),
+  );
   const [left, width, step, top] = [270, 420, 26, 44];
-  const scale = width / Math.max(...rows.map(ratioOf));
+  const scale = width / Math.max(1, ...rows.map(ratioOf));
   const bottom = top + step * rows.length;
   const bars = rows.map((row, index) => {
     const [y, length] = [top + step * index, ratioOf(row) * scale];

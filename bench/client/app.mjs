@@ -1,5 +1,6 @@
-// One Nest app that publishes and handles, and prints its rate: app.mjs nestmq|rmq URL CONCURRENCY SECONDS
-// Both sides use a durable queue, persistent messages, confirms, and an ack after the handler.
+// One app that publishes and handles, and prints its rate:
+//   app.mjs URL SECONDS WARM_UP_SECONDS nestmq|embedded|rmq|bullmq CONCURRENCY
+// Each side stores its messages, confirms them, and acks after the handler. `embedded` takes a directory as its URL.
 import 'reflect-metadata';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
@@ -9,11 +10,11 @@ import { ClientProxyFactory, Ctx, EventPattern, Payload, Transport } from '@nest
 import { connect } from 'amqplib';
 import { MqConsumer, MqModule, MqPublish, MqTransport } from 'nestmq/client';
 import { lastValueFrom } from 'rxjs';
+import { freePort } from '../../scripts/local-cluster/ports.mjs';
 
 /** Messages that are published and not yet handled. It keeps either side from building a backlog. */
 const WINDOW = 500;
-const WARM_UP_MS = 2_000;
-const [library, url, concurrency, seconds] = process.argv.slice(2);
+const [url, seconds, warmUp, library, concurrency] = process.argv.slice(2);
 const queue = `bench-${randomUUID()}`;
 const note = 'x'.repeat(200);
 const waiting = new Map();
@@ -30,7 +31,7 @@ function decorate(target, method, decorator) {
   Object.defineProperty(target.prototype, method, descriptor);
 }
 
-async function startNestMq() {
+async function startNestMq(modules) {
   class Orders {
     async create(id) {
       return { id, note };
@@ -47,7 +48,7 @@ async function startNestMq() {
   decorate(Handlers, 'handle', MqConsumer(queue, { concurrency: Number(concurrency) }));
   Injectable()(Orders);
   Controller()(Handlers);
-  Module({ imports: [MqModule.forRoot({ url })], controllers: [Handlers], providers: [Orders] })(AppModule);
+  Module({ imports: modules, controllers: [Handlers], providers: [Orders] })(AppModule);
   const options = { inject: [MqTransport], useFactory: (strategy) => ({ strategy }), logger: false };
   const app = await NestFactory.createMicroservice(AppModule, options);
   await app.listen();
@@ -90,7 +91,20 @@ async function startRmq() {
   };
 }
 
-const { publish, close } = await (library === 'nestmq' ? startNestMq() : startRmq());
+async function startEmbedded() {
+  const { MqBrokerModule } = await import('nestmq');
+  const port = await freePort();
+  const broker = MqBrokerModule.forRoot({ dataDir: url, port });
+  return startNestMq([broker, MqModule.forRoot({ url: `amqp://127.0.0.1:${port}` })]);
+}
+
+const { publish, close } = await {
+  nestmq: () => startNestMq([MqModule.forRoot({ url })]),
+  embedded: startEmbedded,
+  rmq: startRmq,
+  bullmq: async () =>
+    (await import('./bullmq/start.mjs')).startBullMq({ url, queue, note, finish, concurrency }),
+}[library]();
 const run = { stopped: false };
 const publishers = Array.from({ length: WINDOW }, async (_, id) => {
   while (!run.stopped) {
@@ -99,15 +113,19 @@ const publishers = Array.from({ length: WINDOW }, async (_, id) => {
     await arrived;
   }
 });
-await pause(WARM_UP_MS);
-const start = { handled, atMs: performance.now() };
+await pause(Number(warmUp) * 1000);
+const start = { handled, atMs: performance.now(), cpu: process.cpuUsage() };
 await pause(Number(seconds) * 1000);
-console.log(Math.round((1000 * (handled - start.handled)) / (performance.now() - start.atMs)));
+const [count, { user, system }] = [handled - start.handled, process.cpuUsage(start.cpu)];
+const rate = Math.round((1000 * count) / (performance.now() - start.atMs));
+console.log(JSON.stringify({ msgs_per_s: rate, app_cpu_us_per_msg: (user + system) / count }));
 run.stopped = true;
 await Promise.all(publishers);
 await close();
 
-const connection = await connect(url);
-const channel = await connection.createChannel();
-for (const name of [queue, `${queue}.dlq`]) await channel.deleteQueue(name);
-await connection.close();
+if (url.startsWith('amqp:')) {
+  const connection = await connect(url);
+  const channel = await connection.createChannel();
+  for (const name of [queue, `${queue}.dlq`]) await channel.deleteQueue(name);
+  await connection.close();
+}

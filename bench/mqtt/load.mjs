@@ -9,10 +9,10 @@ const TYPE = { connack: 2, publish: 3, puback: 4, suback: 9 };
 const PAYLOAD = Buffer.alloc(64, 'x');
 /** Published and not yet both acknowledged and received. */
 const WINDOW = 500;
-const WARM_UP_MS = 500;
 
 /** Every packet here is under 128 bytes, so its length is one byte. */
-export async function connect({ url }, clientId, clean = true) {
+export async function connect(broker, clientId, clean = true) {
+  const url = new URL(broker.url);
   const socket = createConnection({ host: url.hostname, port: url.port, noDelay: true });
   const client = {
     socket,
@@ -42,7 +42,7 @@ export async function connect({ url }, clientId, clean = true) {
 }
 
 /** One publisher and one subscriber. Counts the messages that were acknowledged on both legs. */
-export async function measureThroughput(broker, persistent, seconds) {
+export async function measureThroughput(broker, persistent, seconds, warmUp) {
   const id = randomUUID().slice(0, 8);
   const topic = `bench/${id}`;
   const [subscriber, publisher] = [
@@ -75,13 +75,13 @@ export async function measureThroughput(broker, persistent, seconds) {
     fillWindow();
   };
   fillWindow();
-  await pause(WARM_UP_MS);
+  await pause(warmUp * 1000);
   const [startCount, startMs] = [done(), performance.now()];
   await pause(seconds * 1000);
   const rate = ((done() - startCount) * 1000) / (performance.now() - startMs);
   running = false;
   for (let waits = 0; done() < sent; waits++) {
-    if (waits === 500) throw new Error(`${broker.name} lost ${sent - done()} messages`);
+    if (waits === 500) throw new Error(`the broker lost ${sent - done()} messages`);
     await pause(10);
   }
   await Promise.all(
