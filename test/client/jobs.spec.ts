@@ -46,6 +46,21 @@ describe('a job', () => {
     expect([await job.cancel(), await mq.job('copies', 'e1').status(), logs]).toEqual([false, undefined, []]);
   });
 
+  test('gets a result of its own in a batch, and from a manual ack', async () => {
+    const { mq } = await setUp(['exports', 'manual']);
+    const jobs = await Promise.all([1, 2, 300_000].map((size) => mq.enqueue('exports', size)));
+    const handleAll = (sizes: number[], { items }: MqContext) => {
+      for (const at of [0, 2]) items[at]!.complete('x'.repeat(sizes[at]!));
+      return 'for nobody';
+    };
+    await mq.subscribe('exports', handleAll, { batch: { size: 3, maxWaitMs: 60_000 } });
+    expect([await jobs[0]!.result(), await jobs[1]!.result()]).toEqual(['x', undefined]);
+    expect((await failureOf(jobs[2]!.result())).message).toMatch(/result cannot be stored/);
+    const job = await mq.enqueue('manual', 1);
+    (await mq.get('manual'))!.complete('done');
+    expect(await job.result()).toBe('done');
+  });
+
   test('rejects with why it has no result', async () => {
     const { mq } = await setUp();
     await mq.subscribe('exports', (size: number) => {

@@ -130,7 +130,7 @@ export class Delivery {
 
   /** Keeps what the handler returned, if this is a job. A result that cannot be stored fails the job for good. */
   setResult(result: unknown): void {
-    if (result === undefined || this.settled || this.jobId === undefined) return;
+    if (result === undefined || this.isDecided || this.jobId === undefined) return;
     try {
       this.result = this.source.jobs.encodeResult(result);
     } catch (cause) {

@@ -141,6 +141,12 @@ export class MqContext extends RmqCompatibleContext {
     for (const delivery of this.#deliveries) delivery.ack();
   }
 
+  /** Acks, and gives a job its result. It is for one of `items`, or wherever else no return value can. */
+  complete(result: unknown): void {
+    for (const delivery of this.#deliveries) delivery.setResult(result);
+    this.ack();
+  }
+
   /** Acts like throwing `error`. */
   nack(error: unknown = new Error('the handler nacked it')): void {
     const unsettled = this.#deliveries.filter(({ settled }) => !settled);
