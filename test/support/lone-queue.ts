@@ -111,13 +111,13 @@ export class LoneQueue {
   }
 
   /** Says whether the queue took the message. */
-  publish(name: string, { key, fairKey, bytes = 0, ...properties }: PublishOptions = {}) {
+  publish(name: string, { key, fairKey, delayMs, bytes = 0, ...properties }: PublishOptions = {}) {
     const headers =
       (key ?? fairKey) === undefined ? undefined : { 'x-order-key': key, 'x-fair-key': fairKey };
     const all = { deliveryMode: 2, messageId: name, headers, ...properties };
     const accepted = this.queue.enqueue(
       Message.of({ exchange: '', routingKey: name }, all, Buffer.alloc(bytes)),
-      {},
+      { delayMs },
     );
     this.queue.checkInvariants();
     return accepted !== false;
@@ -156,6 +156,7 @@ export class LoneQueue {
 interface PublishOptions {
   key?: string;
   fairKey?: string;
+  delayMs?: number;
   bytes?: number;
   deliveryMode?: number;
   priority?: number;

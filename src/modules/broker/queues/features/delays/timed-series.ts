@@ -13,12 +13,13 @@ const WALL_CLOCK_CHECK_MS = 1000;
 const MIN_RELEASE_GAP_MS = 5;
 /** Scattered messages are read up to this long before they are due. */
 const READ_AHEAD_MS = 1000;
+const FAIR_KEYS_CHECK_MS = 1000;
 /** Each withdrawal clears a little of the heap, since rebuilding a large one would hold all clients up. */
 const SWEPT_PER_WITHDRAWAL = 8;
 
 export type TimedSeriesView = Pick<
   QueueCore,
-  'context' | 'storage' | 'closed' | 'throttle' | 'pager' | 'atomically' | 'exclusively' | 'pump'
+  'context' | 'storage' | 'lanes' | 'closed' | 'throttle' | 'pager' | 'atomically' | 'exclusively' | 'pump'
 >;
 
 /** Messages that wait on disk for a time. Memory holds only their ids, negated for transient ones. */
@@ -48,6 +49,11 @@ export class TimedSeries {
 
   private get onWallClock(): boolean {
     return this.number === SERIES.delayedUntil;
+  }
+
+  /** A delayed message was confirmed and cannot be refused, so it waits while its key could be one too many. */
+  private get waitsForFairKeys(): boolean {
+    return this.number !== SERIES.retrying && this.queue.lanes.keys?.isFull === true;
   }
 
   toWallMs(dueAtMs: number): number {
@@ -113,7 +119,7 @@ export class TimedSeries {
 
   /** Some message is due, and not in line yet. */
   get overdue(): boolean {
-    return this.releasing || this.heap.firstDueAtMs <= this.nowMs();
+    return this.releasing || (this.heap.firstDueAtMs <= this.nowMs() && !this.waitsForFairKeys);
   }
 
   checkInvariants(): void {
@@ -143,6 +149,11 @@ export class TimedSeries {
     const startedAtMs = this.nowMs();
     this.restsUntilMs = this.queue.context.time.nowMs() + MIN_RELEASE_GAP_MS;
     while (!this.queue.closed && this.heap.firstDueAtMs <= startedAtMs) {
+      if (this.waitsForFairKeys) {
+        this.queue.lanes.keys!.warnOfLimit();
+        this.restsUntilMs = this.queue.context.time.nowMs() + FAIR_KEYS_CHECK_MS;
+        break;
+      }
       await this.queue.exclusively(() => this.releaseInTurn());
       await (this.queue.throttle.wait ??
         new Promise<void>((resolve) => this.queue.context.clock.defer(resolve)));

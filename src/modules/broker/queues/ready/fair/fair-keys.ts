@@ -58,17 +58,26 @@ export class FairKeys {
     return { count: this.size, held: Object.values(this.heldCounts).reduce((sum, count) => sum + count) };
   }
 
+  get isFull(): boolean {
+    return this.size >= this.owner.context.limits.maxFairKeys;
+  }
+
   /** Says whether the message would bring one key too many. */
   refuses(message: Message): boolean {
-    const { limits, clock, log } = this.owner.context;
-    if (this.size < limits.maxFairKeys || this.find(fairKeyOf(message) ?? NO_KEY)) return false;
-    if (clock.monotonicMs() < this.warnedAtMs + WARNING_INTERVAL_MS) return true;
+    if (!this.isFull || this.find(fairKeyOf(message) ?? NO_KEY)) return false;
+    this.warnOfLimit();
+    return true;
+  }
+
+  warnOfLimit(): void {
+    const { clock, log } = this.owner.context;
+    if (clock.monotonicMs() < this.warnedAtMs + WARNING_INTERVAL_MS) return;
     this.warnedAtMs = clock.monotonicMs();
     const { name, vhost } = this.owner.definition;
     log.warn(
-      `The ${describeResource('queue', name, vhost)} refuses messages with a new x-fair-key: it has ${this.size} keys.`,
+      `The ${describeResource('queue', name, vhost)} refuses messages with a new x-fair-key: it has ${this.size} keys. ` +
+        'Its delayed messages wait until it has fewer.',
     );
-    return true;
   }
 
   /** Every key but `unkeyed`. It stays valid while keys come and go. */

@@ -159,6 +159,20 @@ it('refuses one key too many, and says so once', () => {
   ]);
 });
 
+it('keeps delayed messages waiting while it has no room for their keys, and says so', async () => {
+  const lone = new LoneQueue({}, [], undefined, { maxFairKeys: 2 });
+  const warnings: string[] = [];
+  lone.warn = (line) => void warnings.push(line);
+  publish(lone, 'c1 d1', { delayMs: 10 });
+  publish(lone, 'a1 b1');
+  await lone.pass(5000);
+  expect(await lone.queue.status()).toMatchObject({ delayed: 2, overdue: false, fairKeys: { count: 2 } });
+  expect(warnings).toEqual([expect.stringContaining('Its delayed messages wait')]);
+  const consumer = await lone.consume(Infinity, { noAck: true });
+  await lone.pass(2000);
+  expect(consumer.seen.join(' ')).toBe('a1 b1 c1 d1');
+});
+
 it('passes over a message that is damaged on disk', async () => {
   const lone = new LoneQueue({}, [], 1);
   publish(lone, 'a1 a2 a3 b1');
