@@ -138,16 +138,15 @@ export class Api {
     const { statusCode = 0, statusMessage } = response;
     if (statusCode < 300) return response;
     const answer = await text(response);
-    const reason =
-      response.headers['content-type']?.includes('json') &&
-      (JSON.parse(answer) as { reason?: string }).reason;
+    const isJson = response.headers['content-type']?.includes('json');
+    const { reason, detail } = (isJson ? JSON.parse(answer) : {}) as { reason?: string; detail?: string };
     const hint =
       statusCode === 401
         ? "\nGive the broker's --data-dir, or --user with the password in NESTMQ_PASSWORD."
         : '';
     throw new Failure(
       EXIT_BY_STATUS[statusCode] ?? 1,
-      (reason || `${this.url} answered ${statusCode} ${statusMessage}`) + hint,
+      (detail || reason || `${this.url} answered ${statusCode} ${statusMessage}`) + hint,
     );
   }
 }

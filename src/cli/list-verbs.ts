@@ -25,7 +25,7 @@ const LISTS: readonly List[] = [
       'messages_ready messages_unacknowledged messages_delayed messages_retrying message_bytes_ready head_message_age_ms ' +
       'first_offset next_offset stream_bytes ' +
       'follows follow_offset messages_lag lag_age_ms messages_missed ' +
-      'consumers type durable auto_delete exclusive arguments policy effective_policy_definition state paused held_by fair_keys fair_keys_held node',
+      'consumers type durable auto_delete exclusive arguments policy operator_policy effective_policy_definition state paused held_by fair_keys fair_keys_held node',
   },
   {
     things: 'exchanges',
@@ -73,7 +73,7 @@ const LISTS: readonly List[] = [
     things: 'vhosts',
     path: 'vhosts',
     shown: 'name',
-    others: 'description tracing default_queue_type messages',
+    others: 'description tags tracing default_queue_type protected_from_deletion messages',
   },
   {
     things: 'users',
@@ -93,6 +93,17 @@ const LISTS: readonly List[] = [
     path: (vhost) => at`policies/${vhost}`,
     shown: 'vhost name pattern apply-to definition priority',
   },
+  {
+    things: 'operator_policies',
+    path: (vhost) => at`operator-policies/${vhost}`,
+    shown: 'vhost name pattern apply-to definition priority',
+  },
+  {
+    things: 'topic_permissions',
+    path: (vhost) => at`vhosts/${vhost}/topic-permissions`,
+    shown: 'user exchange write read',
+  },
+  { things: 'global_parameters', path: 'global-parameters', shown: 'name value' },
   {
     things: 'vhost_limits',
     path: (vhost) => at`vhost-limits/${vhost}`,
@@ -133,6 +144,16 @@ export function addListVerbs(program: Command): void {
       },
     });
   }
+  addVerb(program, {
+    usage: 'list_user_topic_permissions <user>',
+    summary: "list a user's topic permissions in all virtual hosts",
+    examples: ['sensor'],
+    run: async ({ api, out }, user: string) => {
+      const rows = await api.get<Row[]>(at`users/${user}/topic-permissions`);
+      out.say(`Listing topic permissions for user "${user}" ...`);
+      out.table(rows, ['vhost', 'exchange', 'write', 'read']);
+    },
+  });
   addVerb(program, {
     usage: 'list_user_permissions <user>',
     summary: "list a user's permissions in all virtual hosts",

@@ -11,6 +11,7 @@ import { addLimitVerbs } from './limit-verbs.js';
 import { addListVerbs } from './list-verbs.js';
 import { addMessageVerbs } from './message-verbs.js';
 import { printError } from './output.js';
+import { addPolicyVerbs } from './policy-verbs.js';
 import { addQueueVerbs } from './queue-verbs.js';
 import { addRedriveVerb } from './redrive-verb.js';
 import { addScheduleVerbs } from './schedule-verbs.js';
@@ -49,6 +50,7 @@ addJobVerbs(program.commandsGroup('Jobs:'));
 addScheduleVerbs(program.commandsGroup('Schedules:'));
 addUserVerbs(program.commandsGroup('Users:'));
 addVhostVerbs(program.commandsGroup('Virtual hosts, policies and definitions:'));
+addPolicyVerbs(program);
 addClusterVerbs(program.commandsGroup('The cluster:'));
 
 try {

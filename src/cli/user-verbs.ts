@@ -92,6 +92,27 @@ export function addUserVerbs(program: Command): void {
     },
   });
   addVerb(program, {
+    usage: 'set_topic_permissions <user> <exchange> <write> <read>',
+    summary: 'set the routing keys that a user may publish and bind on a topic exchange, as two patterns',
+    examples: [String.raw`-p shop sensor amq.topic '^sensors\.{username}\.' '^commands\.'`],
+    run: async ({ api, out, vhost }, user: string, exchange: string, write: string, read: string) => {
+      await api.call('PUT', at`topic-permissions/${vhost}/${user}`, { exchange, write, read });
+      out.say(`Set the topic permissions of user "${user}" on "${exchange}" in vhost "${vhost}".`);
+    },
+  });
+  addVerb(program, {
+    usage: 'clear_topic_permissions <user> [exchange]',
+    summary: 'let a user use every routing key again, on all exchanges or on one',
+    examples: ['-p shop sensor amq.topic'],
+    run: async ({ api, out, vhost }, user: string, exchange?: string) => {
+      await Promise.all([api.get(at`users/${user}`), api.get(at`vhosts/${vhost}`)]);
+      const path = at`topic-permissions/${vhost}/${user}`;
+      if (await api.has(path))
+        await api.call('DELETE', exchange === undefined ? path : path + at`/${exchange}`);
+      out.say(`Cleared the topic permissions of user "${user}" in vhost "${vhost}".`);
+    },
+  });
+  addVerb(program, {
     usage: 'set_user_limits <user> <limits>',
     summary: `limit a user: ${USER_LIMITS.join(', ')}`,
     examples: [`shop '{"max-connections": 100}'`],

@@ -7,17 +7,66 @@ import { EXIT, Failure } from './failure.js';
 import { printable, printError } from './output.js';
 import { addVerb, type Invocation, jsonObject } from './verb.js';
 
+interface Metadata {
+  readonly description?: string;
+  readonly tags?: string;
+  readonly defaultQueueType?: string;
+}
+
+const metadataOptions = (): Option[] => [
+  new Option('--description <text>', 'what it is for'),
+  new Option('--tags <tags>', 'labels of your own, separated by commas'),
+  new Option('--default-queue-type <type>', 'classic, quorum or stream'),
+];
+
+function putVhost({ api, flags }: Invocation<Metadata>, name: string): Promise<void> {
+  const { description, tags, defaultQueueType } = flags;
+  return api.call('PUT', at`vhosts/${name}`, { description, tags, default_queue_type: defaultQueueType });
+}
+
 export function addVhostVerbs(program: Command): void {
-  addVerb<{ description?: string }>(program, {
+  addVerb<Metadata>(program, {
     usage: 'add_vhost <name>',
     summary: 'add a virtual host',
-    examples: ['shop'],
-    options: [new Option('--description <text>', 'what it is for')],
-    run: ({ api, out, flags }, name: string) =>
-      api
-        .call('PUT', at`vhosts/${name}`, { description: flags.description })
-        .then(() => out.say(`Added vhost "${name}".`)),
+    examples: ['shop', 'shop --tags production,eu --default-queue-type quorum'],
+    options: metadataOptions(),
+    run: async (invocation, name: string) => {
+      await putVhost(invocation, name);
+      invocation.out.say(`Added vhost "${name}".`);
+    },
   });
+  addVerb<Metadata>(program, {
+    usage: 'update_vhost_metadata <name>',
+    summary: "change a virtual host's description, tags or default queue type",
+    examples: ['shop --default-queue-type quorum'],
+    options: metadataOptions(),
+    run: async (invocation, name: string) => {
+      await invocation.api.get(at`vhosts/${name}`);
+      await putVhost(invocation, name);
+      invocation.out.say(`Updated vhost "${name}".`);
+    },
+  });
+  addVerb(program, {
+    usage: 'set_vhost_tags <name> [tags...]',
+    summary: "replace a virtual host's tags",
+    examples: ['shop production eu'],
+    run: async ({ api, out }, name: string, tags: string[]) => {
+      await api.get(at`vhosts/${name}`);
+      await api.call('PUT', at`vhosts/${name}`, { tags: tags.join(',') });
+      out.say(`Set the tags of vhost "${name}" to [${tags.join(', ')}].`);
+    },
+  });
+  for (const isOn of [true, false]) {
+    addVerb(program, {
+      usage: `${isOn ? 'enable' : 'disable'}_vhost_protection_from_deletion <name>`,
+      summary: isOn ? 'refuse to delete a virtual host' : 'let a virtual host be deleted again',
+      examples: ['shop'],
+      run: async ({ api, out }, name: string) => {
+        await api.call(isOn ? 'POST' : 'DELETE', at`vhosts/${name}/deletion/protection`);
+        out.say(`Vhost "${name}" is ${isOn ? 'now' : 'no longer'} protected from deletion.`);
+      },
+    });
+  }
   addVerb(program, {
     usage: 'delete_vhost <name>',
     summary: 'delete a virtual host, with all that is in it',
@@ -38,35 +87,6 @@ export function addVhostVerbs(program: Command): void {
     examples: ['-p shop'],
     run: (invocation) => setLimits(invocation, { 'max-connections': -1, 'max-queues': -1 }),
   });
-  addVerb<{ priority?: string; applyTo?: string }>(program, {
-    usage: 'set_policy <name> <pattern> <definition>',
-    summary: 'apply settings to the queues or exchanges whose names match',
-    examples: [`retries '^orders' '{"retry-delays": [1000, 60000]}' --apply-to queues`],
-    options: [
-      new Option('--priority <number>', 'of those that match, the highest applies (0)'),
-      new Option(
-        '--apply-to <kind>',
-        'all, queues, classic_queues, quorum_queues, streams or exchanges (all)',
-      ),
-    ],
-    run: async ({ api, out, vhost, flags }, name: string, pattern: string, definition: string) => {
-      const policy = {
-        pattern,
-        definition: jsonObject(definition, 'the definition'),
-        priority: flags.priority,
-        'apply-to': flags.applyTo,
-      };
-      await api.call('PUT', at`policies/${vhost}/${name}`, policy);
-      out.say(`Set policy "${name}" in vhost "${vhost}".`);
-    },
-  });
-  addVerb(program, {
-    usage: 'clear_policy <name>',
-    summary: 'delete a policy',
-    examples: ['retries'],
-    run: ({ api, out, vhost }, name: string) =>
-      api.call('DELETE', at`policies/${vhost}/${name}`).then(() => out.say(`Cleared policy "${name}".`)),
-  });
   addVerb<{ forRabbitmq?: boolean }>(program, {
     usage: 'export_definitions <file>',
     summary: 'write users, virtual hosts, policies and topology as JSON; - is standard output',
@@ -83,17 +103,26 @@ export function addVhostVerbs(program: Command): void {
       out.say(`Exported the definitions to ${file}`);
     },
   });
-  addVerb(program, {
+  addVerb<{ dryRun?: boolean }>(program, {
     usage: 'import_definitions [file]',
     summary: "add all that a file of RabbitMQ's or ours defines, or else nothing",
     examples: ['definitions.json', '-p shop < shop.json'],
+    options: [new Option('--dry-run', 'check the file against this broker, and change nothing')],
     lengthy: true,
     run: async ({ api, out, flags }, file: string = '-') => {
       const bytes = await (file === '-' ? buffer(process.stdin) : readFile(file)).catch((error: unknown) => {
         throw new Failure(EXIT.notFound, `cannot read ${file}: ${errorMessage(error)}`);
       });
-      await api.call('POST', definitionsPath(flags.vhost), bytes);
-      out.say('Imported the definitions.');
+      const path = `${definitionsPath(flags.vhost)}?report=true`;
+      // An earlier broker would ignore `dry_run` and import the file. It lacks this route, which stops us first.
+      if (flags.dryRun) await api.get('version');
+      const answer = await api.call<{ notices: string[] } | undefined>(
+        'POST',
+        `${path}&dry_run=${flags.dryRun === true}`,
+        bytes,
+      );
+      for (const notice of answer?.notices ?? []) printError(`Notice: ${notice}`);
+      out.say(flags.dryRun ? 'The definitions can be imported.' : 'Imported the definitions.');
     },
   });
 }

@@ -18,15 +18,22 @@ test('takes an empty flag for false, and names a page that is out of range', asy
   const { api } = await startManaged();
   expect(names((await api.get('vhosts?page=1&name=&use_regex=')).items)).toEqual(['/']);
   expect((await api.call('GET', 'vhosts?page=2')).body.error).toBe('page_out_of_range');
+  expect(await api.get('vhosts?page_size=1000')).toHaveLength(1);
+  expect(await api.status('GET', 'vhosts?page=1&page_size=1000')).toBe(400);
+  expect(names(await api.get('users?name=^G[U]&use_regex=true'))).toEqual(['guest']);
+  expect((await api.call('GET', 'queues/%2F/q')).body).toEqual({
+    error: 'Object Not Found',
+    reason: 'Not Found',
+    detail: "no queue 'q' in vhost '/'",
+  });
 });
 
-test('lists parameters by component, and nothing of what it lacks', async () => {
+test('lists parameters by component', async () => {
   const { api } = await startManaged();
   await api.put('vhost-limits/%2F/max-queues', { value: 5 });
   expect(await api.get('parameters/vhost-limits/%2F')).toMatchObject([{ value: { 'max-queues': 5 } }]);
   for (const path of ['parameters/shovel', 'operator-policies', 'users/guest/topic-permissions'])
     expect(await api.get(path)).toEqual([]);
-  expect(await api.status('PUT', 'operator-policies/%2F/p', {})).toBe(404);
 });
 
 test('adds users without a password, finds those without permissions, and deletes several', async () => {

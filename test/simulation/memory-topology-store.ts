@@ -14,7 +14,18 @@ export class MemoryTopologyStore implements TopologyStore {
 
   async load() {
     return {
-      vhosts: [{ name: '/', description: '', tracing: false, maxConnections: null, maxQueues: null }],
+      vhosts: [
+        {
+          name: '/',
+          description: '',
+          tags: [],
+          defaultQueueType: 'classic',
+          protectedFromDeletion: false,
+          tracing: false,
+          maxConnections: null,
+          maxQueues: null,
+        },
+      ],
       exchanges: [],
       policies: [],
       parameters: [],

@@ -77,7 +77,8 @@ function unreachable(method: Method): ApiError {
 
 function reasonIn(text: string): string | undefined {
   try {
-    return (JSON.parse(text) as { reason?: string }).reason;
+    const { reason, detail } = JSON.parse(text) as { reason?: string; detail?: string };
+    return detail ?? reason;
   } catch {
     return undefined;
   }

@@ -4,11 +4,12 @@ import { BrokerError } from '../broker/broker-error.js';
 
 /** The name fixes the cost parameters, so that stronger ones can come under a new name. */
 export const SCRYPT = 'nestmq_password_hashing_scrypt';
+export const RABBITMQ_MD5 = 'rabbit_password_hashing_md5';
 export const RABBITMQ_SHA256 = 'rabbit_password_hashing_sha256';
 const RABBITMQ_DIGESTS: ReadonlyMap<string, string> = new Map([
   [RABBITMQ_SHA256, 'sha256'],
   ['rabbit_password_hashing_sha512', 'sha512'],
-  ['rabbit_password_hashing_md5', 'md5'],
+  [RABBITMQ_MD5, 'md5'],
 ]);
 export const HASHING_ALGORITHMS: readonly string[] = [SCRYPT, ...RABBITMQ_DIGESTS.keys()];
 

@@ -6,13 +6,16 @@ const MAX_CACHED_NAMES = 16_384;
 export class PermissionPattern {
   private results: Map<string, boolean | Error> | undefined = undefined;
 
-  constructor(private readonly pattern: BoundedPattern) {}
+  constructor(
+    private readonly pattern: BoundedPattern,
+    private readonly maxCachedNames: number = MAX_CACHED_NAMES,
+  ) {}
 
   matches(name: string): boolean | Error {
     const results = (this.results ??= new Map<string, boolean | Error>());
     let result = results.get(name);
     if (result === undefined) {
-      if (results.size >= MAX_CACHED_NAMES) results.clear();
+      if (results.size >= this.maxCachedNames) results.clear();
       results.set(name, (result = this.pattern.matches(name)));
     }
     return result;

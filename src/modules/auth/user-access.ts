@@ -8,12 +8,14 @@ import type {
   Login,
   Permission,
   Purpose,
+  TopicAction,
   User,
 } from '../broker/ports/access-control.js';
 import type { TopologyChange } from '../broker/ports/topology-store.js';
 import { describeResource, quote } from '../broker/quote.js';
 import { LoginThrottle } from './login-throttle.js';
 import { SCRYPT } from './passwords.js';
+import type { PermissionPattern } from './permission-pattern.js';
 import {
   allPermissions,
   compilePatterns,
@@ -131,6 +133,9 @@ class PatternGrant implements Grant {
   private revision = -1;
   /** The exchange of the last permitted publish. Most publishes repeat it, and then need no check. */
   private lastWritten: string | undefined = undefined;
+  /** The patterns of the topic permissions that were used, as of one revision. */
+  private topics: ({ revision: number } & Record<TopicAction, Map<string, PermissionPattern>>) | undefined =
+    undefined;
 
   constructor(
     private readonly directory: UserDirectory,
@@ -160,5 +165,23 @@ class PatternGrant implements Grant {
       );
     }
     if (isPublish) [this.lastWritten, this.revision] = [name, this.directory.revision];
+  }
+
+  /** As in RabbitMQ, every key is allowed on an exchange for which the user has no topic permission. */
+  requireTopic(action: TopicAction, exchange: string, routingKey: string, clientId?: string): void {
+    const { directory, username, vhost } = this;
+    const permission = directory.topicPermissions.of(username, vhost)?.get(exchange);
+    if (!permission) return;
+    if (this.topics?.revision !== directory.revision)
+      this.topics = { revision: directory.revision, write: new Map(), read: new Map() };
+    const patterns = this.topics[action];
+    if (!patterns.has(exchange)) patterns.set(exchange, permission.patternFor(action, clientId));
+    const result = patterns.get(exchange)!.matches(routingKey);
+    if (result === true) return;
+    const topic = `topic ${quote(routingKey)} in ${describeResource('exchange', exchange, vhost)}`;
+    throw new BrokerError(
+      'ACCESS_REFUSED',
+      `${action} access to ${topic} refused for user ${quote(username)}${result ? `: ${result.message}` : ''}`,
+    );
   }
 }

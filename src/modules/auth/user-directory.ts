@@ -11,6 +11,7 @@ import { quote } from '../broker/quote.js';
 import { checkName } from '../broker/topology/names.js';
 import { HASHING_ALGORITHMS, Passwords, RABBITMQ_SHA256, SCRYPT } from './passwords.js';
 import { PermissionPattern } from './permission-pattern.js';
+import { checkTopicPermission, TopicPermissions } from './topic-permissions.js';
 import { type PermissionRecord, type UserChange, type UserRecord, UserStore } from './user-store.js';
 
 export const GUEST = 'guest';
@@ -48,7 +49,8 @@ export function onlyLooks({ configure, write, read, look }: Patterns | Permissio
 }
 
 export function checkUserChange(change: UserChange): void {
-  if (!('user' in change)) return void compilePatterns(change.permission);
+  if ('topicPermission' in change) return checkTopicPermission(change.topicPermission);
+  if ('permission' in change) return void compilePatterns(change.permission);
   const { name, hashingAlgorithm } = change.user;
   checkName('user name', name);
   if (name === '') throw preconditionFailed('a user needs a name');
@@ -60,6 +62,7 @@ export function checkUserChange(change: UserChange): void {
 @Injectable()
 export class UserDirectory {
   readonly users = new Map<string, UserRecord>();
+  readonly topicPermissions = new TopicPermissions();
   readonly passwords = new Passwords();
   /** Rises with every change, so that a grant knows when to look again. */
   revision = 0;
@@ -81,8 +84,10 @@ export class UserDirectory {
     const stored = await this.store.load((vhosts) => this.firstAdministrator(vhosts));
     this.users.clear();
     this.byUser.clear();
+    this.topicPermissions.clear();
     for (const user of stored.users) this.apply({ action: 'put', user });
     for (const permission of stored.permissions) this.apply({ action: 'put', permission });
+    for (const topicPermission of stored.topicPermissions) this.apply({ action: 'put', topicPermission });
     await this.current.running?.reviewAccess();
   }
 
@@ -115,15 +120,17 @@ export class UserDirectory {
   /** The store removes a virtual host's permissions together with it, so only memory has to follow. */
   private forgetVhost(vhost: string): void {
     for (const byVhost of this.byUser.values()) byVhost.delete(vhost);
+    this.topicPermissions.forgetVhost(vhost);
     this.revision++;
   }
 
   private apply(change: UserChange): void {
     this.revision++;
+    if ('topicPermission' in change) return this.topicPermissions[change.action](change.topicPermission);
     if ('user' in change) {
-      if (change.action === 'put') this.users.set(change.user.name, change.user);
-      else for (const map of [this.users, this.byUser]) map.delete(change.user.name);
-      return;
+      if (change.action === 'put') return void this.users.set(change.user.name, change.user);
+      for (const map of [this.users, this.byUser]) map.delete(change.user.name);
+      return this.topicPermissions.forgetUser(change.user.name);
     }
     const { permission: record } = change;
     if (!this.byUser.has(record.username)) this.byUser.set(record.username, new Map());

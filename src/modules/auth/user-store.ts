@@ -22,14 +22,25 @@ export interface PermissionRecord {
   readonly look: string;
 }
 
-/** Removing a user removes their permissions too. */
+/** Two regular expressions over the routing keys of one topic exchange. */
+export interface TopicPermissionRecord {
+  readonly username: string;
+  readonly vhost: string;
+  readonly exchange: string;
+  readonly write: string;
+  readonly read: string;
+}
+
+/** Removing a user removes their permissions of both kinds too. */
 export type UserChange =
   | { readonly action: 'put' | 'remove'; readonly user: UserRecord }
-  | { readonly action: 'put' | 'remove'; readonly permission: PermissionRecord };
+  | { readonly action: 'put' | 'remove'; readonly permission: PermissionRecord }
+  | { readonly action: 'put' | 'remove'; readonly topicPermission: TopicPermissionRecord };
 
 export interface StoredUsers {
   readonly users: readonly UserRecord[];
   readonly permissions: readonly PermissionRecord[];
+  readonly topicPermissions: readonly TopicPermissionRecord[];
 }
 
 /** Keeps users and permissions. Logins read the directory's copy in memory. */

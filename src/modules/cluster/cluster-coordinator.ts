@@ -1,12 +1,13 @@
+import { preconditionFailed } from '../broker/broker-error.js';
 import type { Acceptance } from '../broker/flow/acceptance.js';
-import type { Coordinator, Quota, TopologyCommit } from '../broker/ports/coordinator.js';
+import type { Coordinator, NewFeature, Quota, TopologyCommit } from '../broker/ports/coordinator.js';
 import type { Question } from '../broker/ports/questions.js';
 import type { TopologyChange } from '../broker/ports/topology-store.js';
 import type { DeclaredQueue } from '../broker/queues/declared-queue.js';
 import type { QueueStatus, Target } from '../broker/queues/queue-handle.js';
 import { DIRECT_REPLY_QUEUE } from '../broker/sessions/direct-reply.js';
 import type { ClusterView } from './cluster-view.js';
-import { PARAMETERS_FORMAT } from './database/migrations.js';
+import { FEATURE_FORMATS, PARAMETERS_FORMAT } from './database/migrations.js';
 import type { Peers } from './links/peers.js';
 import type { Membership } from './membership.js';
 import type { QueuePlacer } from './placement/queue-placer.js';
@@ -68,6 +69,14 @@ export class ClusterCoordinator implements Coordinator {
 
   beginCommit(): ClusterCommit {
     return new ClusterCommit(this.view, this.membership, this.transactions);
+  }
+
+  requireEverywhere(feature: NewFeature): void {
+    const format = FEATURE_FORMATS[feature];
+    if (this.view.format < format)
+      throw preconditionFailed(
+        `the cluster needs the format ${format} for ${feature}, so upgrade every node first`,
+      );
   }
 
   async spreadUsers(): Promise<void> {

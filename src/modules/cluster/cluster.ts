@@ -29,7 +29,8 @@ export const IMPORT_FACT = 'importUnderWay';
 export class Cluster implements Backend {
   /** The node of the latest lease. */
   node: ClusterNode | undefined = undefined;
-  /** It is set once the database is open. */
+  /** These two are set once the database is open. */
+  id: string | undefined = undefined;
   logins: SharedLogins | undefined = undefined;
   private options: NodeOptions | undefined = undefined;
   /** The `meta.db` of a node only locks the data directory, and says whose that is. */
@@ -80,6 +81,7 @@ export class Cluster implements Backend {
     );
     const directory = await claimDirectory(local, id, settings);
     const keys = await deriveKeys(id, settings.clusterSecret!, settings.clusterPreviousSecret);
+    this.id = id;
     this.logins = new SharedLogins(id, database, clock);
     this.options = {
       name: settings.nodeName,

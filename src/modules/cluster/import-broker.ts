@@ -21,6 +21,7 @@ import { ParameterEntity } from '../storage/metadata/parameter.entity.js';
 import { PermissionEntity } from '../storage/metadata/permission.entity.js';
 import { PolicyEntity } from '../storage/metadata/policy.entity.js';
 import { QueueEntity } from '../storage/metadata/queue.entity.js';
+import { TopicPermissionEntity } from '../storage/metadata/topic-permission.entity.js';
 import { TypeormTopologyStore } from '../storage/metadata/typeorm-topology-store.js';
 import { UserEntity } from '../storage/metadata/user.entity.js';
 import { VhostEntity } from '../storage/metadata/vhost.entity.js';
@@ -39,6 +40,7 @@ const TABLES: ReadonlyArray<EntityTarget<ObjectLiteral>> = [
   ParameterEntity,
   UserEntity,
   PermissionEntity,
+  TopicPermissionEntity,
   FactEntity,
 ];
 const PAGE = { messages: 10_000, bytes: 4 * MIB };

@@ -159,9 +159,10 @@ function* decoded(changes: readonly Change[]): Generator<TopologyChange> {
   }
 }
 
-/** The columns are named as the fields are, and only field tables and a parameter's value are encoded. */
+/** The columns are named as the fields are, and only field tables, a parameter's value and tags are encoded. */
 function definitionOf(row: Row): Row {
   if ('component' in row) return { ...row, value: JSON.parse(row.value as string) };
+  if ('tags' in row) return { ...row, tags: JSON.parse(row.tags as string) };
   const name = 'definition' in row ? 'definition' : 'arguments';
   const encoded = row[name];
   return typeof encoded === 'string'

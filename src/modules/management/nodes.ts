@@ -16,6 +16,7 @@ import type { View } from './views/fields.js';
 export class Nodes {
   /** The name of this node. */
   readonly name: string;
+  private givenClusterName: string | undefined = undefined;
 
   constructor(
     @Inject(SETTINGS) private readonly settings: BrokerSettings,
@@ -25,6 +26,13 @@ export class Nodes {
     private readonly vitals: Vitals,
   ) {
     this.name = settings.nodeName;
+  }
+
+  /** It is the same on every node, also before an operator has given one. A stopped broker keeps the last. */
+  get clusterName(): string {
+    const { running } = this.current;
+    if (running) this.givenClusterName = running.topology.clusterName;
+    return this.givenClusterName ?? (this.cluster?.id ? `nestmq@${this.cluster.id.slice(0, 8)}` : this.name);
   }
 
   get isDrained(): boolean {

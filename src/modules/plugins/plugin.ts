@@ -139,6 +139,8 @@ export interface Gateway {
   readonly log: Log;
   /** @internal Where clients reach the nodes of the cluster, if there is one. */
   readonly nodeAddresses: string[] | undefined;
+  /** @internal The name that an operator has given the broker or cluster. */
+  readonly clusterName: string | undefined;
   /** @internal The first half of `logIn`. Without a password, the client certificate has proved the name. */
   authenticate(username: string, password: string | undefined): Promise<User>;
   /** @internal Calls `open`, which is to `connect`, unless the clients of all nodes have reached a limit. */
@@ -159,6 +161,8 @@ export interface GatewayLogin {
   /** Shown to operators, such as `MQTT 5.0`. */
   readonly protocol?: string;
   readonly clientProperties?: FieldTable;
+  /** @internal What `{client_id}` stands for in a topic permission. */
+  readonly clientId?: string;
   readonly heartbeatSeconds?: number;
   /** After `false`, deliveries wait for `BrokerClient.resume`. @default the socket needs no drain */
   ready?(): boolean;

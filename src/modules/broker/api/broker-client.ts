@@ -101,6 +101,13 @@ export class BrokerClient {
     this.connection.grant.require(permission, kind, name);
   }
 
+  /** @internal Throws `ACCESS_REFUSED` unless the user may use the topic exchange, and this routing key on it. */
+  requireTopic(action: 'write' | 'read', exchange: string, routingKey: string): void {
+    const { grant, clientId } = this.connection;
+    grant.require(action, 'exchange', exchange);
+    grant.requireTopic(action, exchange, routingKey, clientId);
+  }
+
   declareExchange(name: string, type: string, options: ExchangeOptions = {}): Promise<void> {
     const { durable = true, autoDelete = false, internal = false } = options;
     return declareExchange(this.connection, {

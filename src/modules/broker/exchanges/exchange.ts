@@ -33,6 +33,8 @@ export class Exchange {
   readonly kind = 'exchange';
   readonly name: string;
   readonly delays: boolean;
+  /** Topic permissions apply to it. */
+  readonly hasTopics: boolean;
   /** This is absent if the plugin that provides the exchange's type is not loaded. */
   readonly router: Router<Binding> | undefined;
   /** The bindings from it, by `bindingKey`, and those that lead to it. */
@@ -49,6 +51,7 @@ export class Exchange {
   ) {
     this.name = definition.name;
     this.delays = definition.type === DELAYED_EXCHANGE_TYPE;
+    this.hasTopics = routingTypeOf(definition) === 'topic';
     this.router = types.get(routingTypeOf(definition))?.createRouter(definition.arguments);
   }
 

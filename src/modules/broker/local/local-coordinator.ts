@@ -26,6 +26,8 @@ export class LocalCoordinator implements Coordinator {
     return commit.changes;
   }
 
+  requireEverywhere(): void {}
+
   async spreadUsers(): Promise<void> {}
 
   /** All queues share one journal, so both changes are one entry of it, and `second` need not wait. */

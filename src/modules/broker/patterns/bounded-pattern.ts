@@ -21,11 +21,11 @@ export class BoundedPattern {
   constructor(readonly source: string) {}
 
   /** For a pattern that a user has just given. Throws `PRECONDITION_FAILED`, naming the fault. */
-  static checked(source: string): BoundedPattern {
+  static checked(source: string, { ignoresCase = false }: { ignoresCase?: boolean } = {}): BoundedPattern {
     const pattern = new BoundedPattern(source);
     try {
       if (source.length > MAX_PATTERN_CHARS) throw new Error(`over ${MAX_PATTERN_CHARS} characters`);
-      pattern.matcher = compile(source, false);
+      pattern.matcher = compile(source, false, ignoresCase);
     } catch (error) {
       throw preconditionFailed(`invalid pattern ${quote(source.slice(0, 80))}: ${errorMessage(error)}`);
     }
@@ -47,17 +47,17 @@ export class BoundedPattern {
 }
 
 /** What PCRE rejects is read as JavaScript. So is a stored pattern that would be refused today. */
-function compile(source: string, isStored: boolean): Matcher {
+function compile(source: string, isStored: boolean, ignoresCase: boolean = false): Matcher {
   try {
-    return compileAs(source, 'pcre');
+    return compileAs(source, 'pcre', ignoresCase);
   } catch (error) {
     if ((error instanceof UnsupportedSyntax && !isStored) || !isJavaScript(source)) throw error;
-    return compileAs(source, 'javascript');
+    return compileAs(source, 'javascript', ignoresCase);
   }
 }
 
-function compileAs(source: string, dialect: Dialect): Matcher {
-  const { expression, hasReferences } = parsePattern(source, dialect);
+function compileAs(source: string, dialect: Dialect, ignoresCase: boolean): Matcher {
+  const { expression, hasReferences } = parsePattern(source, dialect, ignoresCase);
   return new Matcher(expression, hasReferences);
 }
 

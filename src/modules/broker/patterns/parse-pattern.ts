@@ -19,18 +19,21 @@ const NUMBERED_REFERENCE = /\\g(-?\d+)|\\g\{(-?\d+)\}/y;
 export function parsePattern(
   source: string,
   dialect: Dialect,
+  ignoresCase: boolean,
 ): { expression: Expression; hasReferences: boolean } {
-  const parser = new Parser(new PatternReader(source, dialect));
+  const parser = new Parser(new PatternReader(source, dialect), new Set(ignoresCase ? ['i'] : []));
   return { expression: parser.whole(), hasReferences: parser.references.length > 0 };
 }
 
 class Parser {
   readonly references: Array<() => number> = [];
-  private flags: ReadonlySet<string> = new Set();
   private groupCount = 0;
   private readonly groupsByName = new Map<string, number>();
 
-  constructor(private readonly reader: PatternReader) {}
+  constructor(
+    private readonly reader: PatternReader,
+    private flags: ReadonlySet<string>,
+  ) {}
 
   whole(): Expression {
     const expression = this.choice();

@@ -2,6 +2,9 @@ import type { TopologyChange } from './topology-store.js';
 
 export type Permission = 'configure' | 'write' | 'read';
 
+/** A routing key is written by a publish, and read by a binding. */
+export type TopicAction = 'write' | 'read';
+
 /** Only the HTTP API asks for `look`, for a request that changes nothing. The pattern `look` then counts as `read`. */
 export type Purpose = 'work' | 'look';
 
@@ -23,6 +26,8 @@ export interface Grant {
   limit(name: 'max-connections' | 'max-channels' | 'max-queues'): number;
   /** Throws `ACCESS_REFUSED`. It runs for every publish, so it has to be quick. */
   require(permission: Permission, kind: 'queue' | 'exchange', name: string): void;
+  /** The same for a routing key of a topic exchange. `clientId` is an MQTT client's, and never changes for one grant. */
+  requireTopic(action: TopicAction, exchange: string, routingKey: string, clientId?: string): void;
 }
 
 /** Says who may log in, and what they may do. */

@@ -31,6 +31,9 @@ export interface SharedCommit extends PublishHolder {
   finish(): Promise<void>;
 }
 
+/** What a node of an earlier version would ignore, so that the nodes of one cluster would act differently. */
+export type NewFeature = 'topic permissions' | 'default queue types' | 'deletion protection';
+
 /** What the nodes of one broker have to agree on. A single broker agrees with itself, in `LocalCoordinator`. */
 export interface Coordinator {
   /** `host:port` of every node that takes AMQP clients, where clients have a choice. */
@@ -46,6 +49,8 @@ export interface Coordinator {
   inspect<Result>(task: () => Promise<Result> | Result): Promise<Result>;
   /** Stores the changes, and resolves with those that this node's memory has yet to follow. */
   commit(commit: TopologyCommit): Promise<readonly TopologyChange[]>;
+  /** Throws `PRECONDITION_FAILED` until every node has been upgraded to a version with that feature. */
+  requireEverywhere(feature: NewFeature): void;
   /** Resolves once every node has the users as they are stored. */
   spreadUsers(): Promise<void>;
 

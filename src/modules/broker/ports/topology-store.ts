@@ -3,6 +3,10 @@ import type { FieldTable } from '../../../codec/field-table.js';
 export interface VhostDefinition {
   readonly name: string;
   readonly description: string;
+  readonly tags: string[];
+  /** The type of a queue that is declared without one. */
+  readonly defaultQueueType: string;
+  readonly protectedFromDeletion: boolean;
   readonly tracing: boolean;
   /** `null` where there is no limit. */
   readonly maxConnections: number | null;
@@ -58,6 +62,7 @@ export interface PolicyDefinition {
 
 /** A runtime parameter, such as a shovel. */
 export interface ParameterDefinition {
+  /** Empty for a global parameter. */
   readonly vhost: string;
   readonly component: string;
   readonly name: string;

@@ -13,6 +13,7 @@ export class DeclaredQueue {
   readonly name: string;
   readonly incoming = new Set<IncomingBinding>();
   policy: PolicyDefinition | undefined = undefined;
+  operatorPolicy: PolicyDefinition | undefined = undefined;
   /** For an exclusive queue, the set in which its connection keeps it. */
   owner: Set<DeclaredQueue> | undefined = undefined;
   /** The number of the last routing that reached it, which keeps it from getting two copies of a message. */

@@ -16,6 +16,8 @@ export interface ConnectionFacts {
   readonly frameMax?: number;
   readonly channelMax?: number;
   readonly clientProperties?: FieldTable;
+  /** An MQTT client's id. */
+  readonly clientId?: string;
 }
 
 /** The transport's side of a connection. */

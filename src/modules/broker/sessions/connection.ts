@@ -22,6 +22,7 @@ export class Connection implements SessionConnection {
   readonly vhost: VirtualHost;
   readonly user: User;
   readonly grant: Grant;
+  readonly clientId: string | undefined;
   readonly exclusiveQueues = new Set<DeclaredQueue>();
   readonly sessions = new Set<Session>();
   readonly openedAtMs: number;
@@ -38,6 +39,7 @@ export class Connection implements SessionConnection {
     private readonly registry: ConnectionRegistry,
   ) {
     ({ vhost: this.vhost, user: this.user, grant: this.grant } = actor);
+    this.clientId = peer.facts.clientId;
     this.openedAtMs = this.vhost.context.clock.wallMs();
     this.suspectLock = new SuspectLock(this.vhost.context.clock);
     this.pacer = new Pacer(this.vhost.context.clock);

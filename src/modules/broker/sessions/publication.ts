@@ -43,6 +43,7 @@ export class Publication {
     this.exchange = vhost.exchange(address.exchange);
     this.routingKey = address.routingKey;
     if (this.exchange.definition.internal || !this.exchange.router) this.refuseExchange();
+    this.requireTopic(this.routingKey);
     for (const intercept of hooks.onPublish)
       this.message = intercept(this.message, { vhost: vhost.name, user: user.name });
     checkMessageSize(this.message.bodySize, limits.maxMessageBytes);
@@ -137,6 +138,7 @@ export class Publication {
     checkHeader(message, 'x-key', LABEL);
     const [cc, bcc] = [checkHeader(message, 'CC', COPY_KEYS), checkHeader(message, 'BCC', COPY_KEYS)];
     if (cc || bcc) this.copyKeys = copyKeysOf(message.headers());
+    for (const key of this.copyKeys ?? []) this.requireTopic(key);
     if (message.brokerHeader('x-death') !== undefined) this.message = withClientHistory(message);
     const job = readJobRequest(message, this.actor.vhost);
     if (job) this.makeJob(job);
@@ -153,6 +155,11 @@ export class Publication {
     this.directives = { delayMs: job.children?.length ? TEN_YEARS_MS : delayMs, deliverAtMs, dedupId, job };
     // The record is stored, so the message has to be too.
     if (!this.message.summary.persistent) this.message = this.message.edited({ deliveryMode: 2 });
+  }
+
+  private requireTopic(routingKey: string): void {
+    const { actor, exchange } = this;
+    if (exchange.hasTopics) actor.grant.requireTopic('write', exchange.name, routingKey, actor.clientId);
   }
 
   private refuseExchange(): never {

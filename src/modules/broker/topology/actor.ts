@@ -9,6 +9,8 @@ export interface Actor {
   readonly vhost: VirtualHost;
   readonly user: User;
   readonly grant: Grant;
+  /** An MQTT client's id, which a topic permission can refer to. */
+  readonly clientId?: string | undefined;
   /** Absent for one that cannot own exclusive queues. */
   readonly exclusiveQueues?: Set<DeclaredQueue>;
 }
@@ -18,6 +20,6 @@ export function trustedActor(vhost: VirtualHost): Actor {
   return {
     vhost,
     user: { name: TRUSTED_USER, tags: ['impersonator'] },
-    grant: { require: () => undefined, limit: () => Infinity },
+    grant: { require: () => undefined, requireTopic: () => undefined, limit: () => Infinity },
   };
 }

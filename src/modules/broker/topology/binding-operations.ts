@@ -47,6 +47,7 @@ export async function bind(
   const wanted = authorized(actor, request);
   return vhost.topology.edit(async () => {
     const source = vhost.exchange(wanted.source);
+    requireTopic(actor, wanted);
     if (wanted.destinationKind === 'queue') accessQueue(actor, wanted.destination);
     else vhost.exchange(wanted.destination);
     const existing = source.bindings.get(bindingKey(wanted))?.definition;
@@ -63,10 +64,15 @@ export async function unbind(actor: Actor, request: BindingRequest): Promise<voi
   const { vhost } = actor;
   const unwanted = authorized(actor, request);
   await vhost.topology.edit(async () => {
+    requireTopic(actor, unwanted);
     if (vhost.destinationOf(unwanted)?.kind === 'queue') accessQueue(actor, unwanted.destination);
     const binding = vhost.exchanges.get(unwanted.source)?.bindings.get(bindingKey(unwanted));
     if (binding) await vhost.topology.commit(await removals(vhost, [binding]));
   }, vhost);
+}
+
+function requireTopic({ vhost, grant, clientId }: Actor, { source, routingKey }: BindingDefinition): void {
+  if (vhost.exchanges.get(source)?.hasTopics) grant.requireTopic('read', source, routingKey, clientId);
 }
 
 function authorized({ vhost, grant }: Actor, request: BindingRequest): BindingDefinition {

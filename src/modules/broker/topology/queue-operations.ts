@@ -1,6 +1,6 @@
 import { type FieldTable, isFloatField } from '../../../codec/field-table.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
-import type { QueueDefinition } from '../ports/topology-store.js';
+import type { QueueDefinition, VhostDefinition } from '../ports/topology-store.js';
 import { deadLetterQueueName } from '../queues/features/dead-letters/dead-letters.js';
 import { START_FOLLOWING } from '../queues/features/follow/follow-operations.js';
 import {
@@ -16,7 +16,7 @@ import {
   comparedArguments,
   QUEUE_EXTENSIONS,
 } from '../queues/settings/settings-table.js';
-import { queueTypeOf } from '../queues/types/queue-types.js';
+import { DEFAULT_QUEUE_TYPE, queueTypeOf } from '../queues/types/queue-types.js';
 import { describeResource, quote } from '../quote.js';
 import { type Actor, trustedActor } from './actor.js';
 import {
@@ -79,6 +79,25 @@ export function newQueueDefinition(
   };
 }
 
+/**
+ * Gives a declaration without a type the default of its virtual host, unless such a queue could not have that type.
+ * A classic queue that exists stays declarable without a type, so that a new default breaks no program.
+ */
+export function withDefaultType(
+  wanted: QueueDefinition,
+  { defaultQueueType }: VhostDefinition,
+  existing: QueueDefinition | undefined,
+): QueueDefinition {
+  if (defaultQueueType === DEFAULT_QUEUE_TYPE.name) return wanted;
+  if ((wanted.arguments['x-queue-type'] ?? 'undefined') !== 'undefined') return wanted;
+  if (existing && queueTypeOf(existing) === DEFAULT_QUEUE_TYPE) return wanted;
+  const args = Object.assign(normalizedArguments(wanted.arguments), { 'x-queue-type': defaultQueueType });
+  const isLasting = wanted.durable && !wanted.exclusive && !wanted.autoDelete;
+  return isLasting || !queueTypeOf({ arguments: args }).alwaysDurable
+    ? { ...wanted, arguments: args }
+    : wanted;
+}
+
 export function requireSameQueue(wanted: QueueDefinition, current: QueueDefinition): void {
   const subject = describe(current);
   // An exclusive queue never survives a restart, so RabbitMQ does not compare that.
@@ -105,12 +124,13 @@ export async function declareQueue(
   check?: () => void,
 ): Promise<DeclaredQueue> {
   const { vhost, grant, user } = actor;
-  const wanted = newQueueDefinition(vhost.name, user.name, request);
-  grant.require('configure', 'queue', wanted.name);
-  const stream = followedStream(wanted);
+  const given = newQueueDefinition(vhost.name, user.name, request);
+  grant.require('configure', 'queue', given.name);
+  const stream = followedStream(given);
   if (stream !== undefined) grant.require('read', 'queue', stream);
   const declared = await vhost.topology.edit(async () => {
     check?.();
+    const wanted = withDefaultType(given, vhost.definition, vhost.queues.get(given.name)?.definition);
     if (vhost.queues.has(wanted.name)) {
       const existing = accessQueue(actor, wanted.name);
       if (wanted.exclusive !== existing.definition.exclusive) throw locked(existing);

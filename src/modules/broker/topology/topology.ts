@@ -8,6 +8,9 @@ import type { StoredTopology, TopologyChange, TopologyStore } from '../ports/top
 import type { DeclaredQueue } from '../queues/declared-queue.js';
 import { quote } from '../quote.js';
 import { durableChanges } from './durable-changes.js';
+import { CLUSTER_NAME, GLOBAL } from './global-parameters.js';
+import { OPERATOR_POLICY } from './operator-policies.js';
+import { Parameters } from './parameters.js';
 import { provideQueue, retireQueue } from './queue-operations.js';
 import { type OpenQueue, type VhostTopology, VirtualHost } from './virtual-host.js';
 
@@ -16,6 +19,7 @@ const QUEUES_OPENED_AT_ONCE = 16;
 /** All virtual hosts. Edits run one at a time, and reach the store before they reach memory. */
 export class Topology implements VhostTopology {
   readonly vhosts = new Map<string, VirtualHost>();
+  readonly globalParameters = new Parameters();
   /** It is set at shutdown, so that an auto-delete queue stays although its consumers are disconnected. */
   frozen = false;
   /** All edits share it, since many short ones in a row hold the event loop as one long one does. */
@@ -28,6 +32,11 @@ export class Topology implements VhostTopology {
     readonly openQueue: OpenQueue,
   ) {
     this.pacer = new Pacer(context.clock);
+  }
+
+  /** The name that an operator has given, if any. */
+  get clusterName(): string | undefined {
+    return this.globalParameters.find(GLOBAL.component, CLUSTER_NAME)?.value as string | undefined;
   }
 
   vhost(name: string): VirtualHost {
@@ -121,8 +130,9 @@ export class Topology implements VhostTopology {
     for (const change of changes) {
       const event = this.eventOf(change);
       this.apply(change);
-      if ('policy' in change) {
-        const { vhost, name } = change.policy;
+      const policy = policyIn(change);
+      if (policy) {
+        const { vhost, name } = policy;
         changedPolicies.set(vhost, (changedPolicies.get(vhost) ?? new Set<string>()).add(name));
       } else if ('queue' in change && change.action === 'put') {
         const vhost = this.vhost(change.queue.vhost);
@@ -137,6 +147,8 @@ export class Topology implements VhostTopology {
   }
 
   private apply(change: TopologyChange): void {
+    if ('parameter' in change && change.parameter.vhost === GLOBAL.vhost)
+      return this.globalParameters[change.action](change.parameter);
     if (!('vhost' in change)) return this.vhost(subjectOf(change).vhost).apply(change);
     const existing = this.vhosts.get(change.vhost.name);
     if (change.action === 'remove') {
@@ -163,6 +175,14 @@ export class Topology implements VhostTopology {
       return undefined;
     return { type: `queue.${verb}`, vhost, name: change.queue.name };
   }
+}
+
+/** Finds a policy of either kind. */
+function policyIn(change: TopologyChange): { readonly vhost: string; readonly name: string } | undefined {
+  if ('policy' in change) return change.policy;
+  return 'parameter' in change && change.parameter.component === OPERATOR_POLICY
+    ? change.parameter
+    : undefined;
 }
 
 function subjectOf(change: Exclude<TopologyChange, { vhost: unknown }>): { readonly vhost: string } {

@@ -5,6 +5,9 @@ import type {
   TopologyChange,
   VhostDefinition,
 } from '../ports/topology-store.js';
+import { DEFAULT_QUEUE_TYPE } from '../queues/types/queue-types.js';
+import { quote } from '../quote.js';
+import { GLOBAL } from './global-parameters.js';
 import { checkName, normalizedArguments } from './names.js';
 import { newParameterDefinition } from './parameters.js';
 import { checkPolicy } from './policies.js';
@@ -18,7 +21,20 @@ export type VhostChanges = Partial<Omit<VhostDefinition, 'name'>>;
 export function vhostDefinition(topology: Topology, name: string, changes: VhostChanges): VhostDefinition {
   checkName('virtual host name', name);
   if (name === '') throw preconditionFailed('a virtual host needs a name');
-  const defaults = { name, description: '', tracing: false, maxConnections: null, maxQueues: null };
+  const { coordinator } = topology.context;
+  if ((changes.defaultQueueType ?? DEFAULT_QUEUE_TYPE.name) !== DEFAULT_QUEUE_TYPE.name)
+    coordinator.requireEverywhere('default queue types');
+  if (changes.protectedFromDeletion) coordinator.requireEverywhere('deletion protection');
+  const defaults = {
+    name,
+    description: '',
+    tags: [],
+    defaultQueueType: DEFAULT_QUEUE_TYPE.name,
+    protectedFromDeletion: false,
+    tracing: false,
+    maxConnections: null,
+    maxQueues: null,
+  };
   const given = Object.entries(changes).filter(([, value]) => value !== undefined);
   return { ...(topology.vhosts.get(name)?.definition ?? defaults), ...Object.fromEntries(given) };
 }
@@ -43,10 +59,17 @@ export function putVhost(
   });
 }
 
-export function deleteVhost(topology: Topology, name: string): Promise<void> {
+/** Only a reset deletes one that is protected from deletion. */
+export function deleteVhost(
+  topology: Topology,
+  name: string,
+  { isReset = false }: { isReset?: boolean } = {},
+): Promise<void> {
   return topology.edit(async () => {
     const vhost = topology.vhosts.get(name);
     if (!vhost) return;
+    if (vhost.definition.protectedFromDeletion && !isReset)
+      throw preconditionFailed(`vhost ${quote(name)} is protected from deletion`);
     const queues = [...vhost.queues.values()];
     const destroyed: typeof queues = [];
     try {
@@ -66,7 +89,11 @@ export function deleteVhost(topology: Topology, name: string): Promise<void> {
 
 /** Deletes everything, and creates the virtual host that a new broker has. */
 export async function resetTopology(topology: Topology): Promise<void> {
-  for (const name of topology.vhosts.keys()) await deleteVhost(topology, name);
+  for (const name of topology.vhosts.keys()) await deleteVhost(topology, name, { isReset: true });
+  const parameters = topology.globalParameters.all(GLOBAL.component);
+  await topology.edit(() =>
+    topology.commit(parameters.map((parameter) => ({ action: 'remove', parameter }))),
+  );
   await putVhost(topology, '/');
 }
 

@@ -9,7 +9,7 @@ import type { Message } from '../message/message.js';
 import type {
   BindingDefinition,
   ExchangeDefinition,
-  PolicyDefinition,
+  ParameterDefinition,
   QueueDefinition,
   TopologyChange,
   VhostDefinition,
@@ -21,6 +21,7 @@ import type { QueueSettings } from '../queues/settings/queue-settings.js';
 import { resolveQueueSettings } from '../queues/settings/resolve-settings.js';
 import { describeResource, quote } from '../quote.js';
 import type { Tracer } from '../tracer.js';
+import { effectivePolicy, OPERATOR_POLICY, operatorPolicyOf } from './operator-policies.js';
 import { Parameters } from './parameters.js';
 import { Policies } from './policies.js';
 
@@ -68,6 +69,9 @@ export class VirtualHost implements QueueHost, Destinations {
   readonly queues = new Map<string, DeclaredQueue>();
   readonly policies = new Policies((problem) =>
     this.context.log.warn(`In vhost ${quote(this.name)}, ${problem}`),
+  );
+  readonly operatorPolicies = new Policies((problem) =>
+    this.context.log.warn(`Among the operator policies of vhost ${quote(this.name)}, ${problem}`),
   );
   readonly parameters = new Parameters();
   readonly pseudoQueues = new Map<string, Target>();
@@ -158,21 +162,28 @@ export class VirtualHost implements QueueHost, Destinations {
       if (put) this.putQueue(change.queue);
       else this.removeQueue(change.queue);
     } else if ('binding' in change) this.applyBinding(change.binding, put);
-    else if ('parameter' in change) this.parameters[change.action](change.parameter);
+    else if ('parameter' in change) this.applyParameter(change.parameter, put);
     else if (put) this.policies.put(change.policy);
     else this.policies.remove(change.policy.name);
   }
 
-  /** Gives each queue and exchange its policy, after those with the names `changed` were put or removed. */
+  /** Gives each queue and exchange its policies, after those of either kind with the names `changed` were put or removed. */
   *followPolicies(changed: ReadonlySet<string>): Steps {
-    const { policies } = this;
+    const { policies, operatorPolicies } = this;
     for (const exchange of this.exchanges.values()) {
       if (policies.mayAffect(changed, exchange))
         exchange.configure(policies.forExchange(exchange.definition));
       yield;
     }
     for (const queue of this.queues.values()) {
-      if (policies.mayAffect(changed, queue)) this.givePolicy(queue, policies.forQueue(queue.definition));
+      const { name, definition, policy, operatorPolicy } = queue;
+      if (policies.mayAffect(changed, queue)) queue.policy = policies.forQueue(definition);
+      if (operatorPolicies.mayAffect(changed, { name, policy: operatorPolicy }))
+        queue.operatorPolicy = operatorPolicies.forQueue(definition);
+      if (queue.policy !== policy || queue.operatorPolicy !== operatorPolicy) {
+        queue.settings = settingsOf(queue);
+        this.configure(queue);
+      }
       yield;
     }
   }
@@ -199,17 +210,19 @@ export class VirtualHost implements QueueHost, Destinations {
     if (existing) {
       // Limits, and a consumer group's arguments, can change.
       existing.definition = definition;
-      existing.settings = resolveQueueSettings(definition, existing.policy?.definition);
+      existing.settings = settingsOf(existing);
       return;
     }
     const policy = this.policies.forQueue(definition);
-    const settings = resolveQueueSettings(definition, policy?.definition);
+    const operatorPolicy = this.operatorPolicies.forQueue(definition);
+    const settings = settingsOf({ definition, policy, operatorPolicy });
     const queue = new DeclaredQueue(
       definition,
       settings,
       this.topology.openQueue(this, definition, settings),
     );
     queue.policy = policy;
+    queue.operatorPolicy = operatorPolicy;
     this.queues.set(definition.name, queue);
     this.topology.countQueue(definition.declaredBy, 1);
   }
@@ -228,14 +241,18 @@ export class VirtualHost implements QueueHost, Destinations {
     if (put && source && target) source.bind(new Binding(definition, source, target));
   }
 
-  private givePolicy(queue: DeclaredQueue, policy: PolicyDefinition | undefined): void {
-    if (policy === queue.policy) return;
-    queue.policy = policy;
-    queue.settings = resolveQueueSettings(queue.definition, policy?.definition);
-    this.configure(queue);
+  private applyParameter(parameter: ParameterDefinition, put: boolean): void {
+    this.parameters[put ? 'put' : 'remove'](parameter);
+    if (parameter.component !== OPERATOR_POLICY) return;
+    if (put) this.operatorPolicies.put(operatorPolicyOf(parameter));
+    else this.operatorPolicies.remove(parameter.name);
   }
 
   private missing(kind: 'queue' | 'exchange', name: string): never {
     throw new BrokerError('NOT_FOUND', `no ${describeResource(kind, name, this.name)}`);
   }
+}
+
+function settingsOf(queue: Pick<DeclaredQueue, 'definition' | 'policy' | 'operatorPolicy'>): QueueSettings {
+  return resolveQueueSettings(queue.definition, effectivePolicy(queue.policy, queue.operatorPolicy));
 }

@@ -1,3 +1,4 @@
+import type { NewFeature } from '../../broker/ports/coordinator.js';
 import { HEARTBEAT_MS, LEASE_MS, SILENT_MS } from '../leases.js';
 import type { Query } from './database.js';
 import { EDITOR_SCHEMA } from './editor-schema.js';
@@ -19,10 +20,17 @@ export const MIGRATIONS: readonly string[] = [
   ${TRANSACTIONS_SCHEMA};
   ${EDITOR_SCHEMA}`,
   `CREATE TRIGGER shared AFTER INSERT OR UPDATE OR DELETE ON parameters FOR EACH ROW EXECUTE FUNCTION record_change()`,
+  `CREATE TRIGGER shared BEFORE INSERT OR UPDATE OR DELETE ON topic_permissions EXECUTE FUNCTION record_user_change()`,
 ];
 
 /** Nodes of an earlier format cannot follow a change of a parameter. */
 export const PARAMETERS_FORMAT = 3;
+
+export const FEATURE_FORMATS: Readonly<Record<NewFeature, number>> = {
+  'topic permissions': 4,
+  'default queue types': 4,
+  'deletion protection': 4,
+};
 
 /**
  * Refuses while a node of the earlier format runs, and waits out the lease of one that was just killed.

@@ -1,4 +1,5 @@
-import { Body, Controller, Get, Param, Post, Query, StreamableFile } from '@nestjs/common';
+import { Body, Controller, Get, Param, Post, Query, Res, StreamableFile } from '@nestjs/common';
+import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { UserDirectory } from '../../auth/user-directory.js';
 import { CurrentBroker } from '../../broker/current-broker.js';
@@ -10,6 +11,7 @@ import { Operation } from '../http/operation.js';
 import { flag } from '../input.js';
 
 const EXPORT = z.object({ for_rabbitmq: flag.default(false) });
+const IMPORT = z.object({ report: flag.default(false), dry_run: flag.default(false) });
 
 @Controller('api/definitions')
 export class DefinitionsController {
@@ -26,12 +28,12 @@ export class DefinitionsController {
     @Query() query: z.output<typeof EXPORT>,
   ): Promise<StreamableFile> {
     const definitions = new DefinitionsExport(query.for_rabbitmq);
+    const { topology } = this.current.require();
     // No edit may come between its parts, or a binding could name a queue that the file lacks.
-    return this.current
-      .require()
-      .topology.edit(() =>
+    return topology
+      .edit(() =>
         vhost === undefined
-          ? definitions.ofAll(caller.vhosts(), this.directory)
+          ? definitions.ofAll(topology, this.directory)
           : definitions.ofVhost(caller.vhost(vhost)),
       )
       .then(streamedView);
@@ -40,20 +42,21 @@ export class DefinitionsController {
   @Post(['', ':vhost'])
   @Operation('Import definitions, whole or not at all', {
     role: 'administrator',
+    query: IMPORT,
     body: z.looseObject({}),
     carries: 'definitions',
     status: 204,
   })
-  import(
+  async import(
     @Who() caller: Caller,
     @Param('vhost') vhost: string | undefined,
+    @Query() { report, dry_run: isDryRun }: z.output<typeof IMPORT>,
     @Body() body: unknown,
+    @Res() reply: FastifyReply,
   ): Promise<void> {
-    return importDefinitions(
-      this.current.require().topology,
-      this.directory,
-      body,
-      vhost === undefined ? undefined : caller.vhost(vhost).name,
-    );
+    const into = vhost === undefined ? undefined : caller.vhost(vhost).name;
+    const { topology } = this.current.require();
+    const notices = await importDefinitions(topology, this.directory, body, { into, isDryRun });
+    void (report || isDryRun ? reply.status(200).send({ notices }) : reply.status(204).send());
   }
 }

@@ -19,7 +19,9 @@ import { History } from '../observing/history.js';
 import { Metrics } from '../observing/metrics.js';
 import type { View } from '../views/fields.js';
 import { depthView, sampleView, statsView } from '../views/figures.js';
+import { Samples, SAMPLING } from '../views/samples.js';
 
+const OVERVIEW = COLUMNS.extend(SAMPLING.shape);
 const HISTORY = z.object({ age: whole(1, 3600).default(3600) });
 
 const total = <Item>(items: readonly Item[], count: (item: Item) => number): number =>
@@ -32,14 +34,15 @@ export class OverviewController {
     private readonly lifecycle: Lifecycle,
     private readonly nodes: Nodes,
     private readonly history: History,
+    private readonly rateSamples: Samples,
     private readonly metrics: Metrics,
     private readonly openApi: OpenApi,
     private readonly allNodes: AllNodes,
   ) {}
 
   @Get('api/overview')
-  @Operation('Versions, totals and rates', { query: COLUMNS })
-  async overview(@Who() caller: Caller, @Query() query: z.output<typeof COLUMNS>): Promise<View> {
+  @Operation('Versions, totals and rates', { query: OVERVIEW })
+  async overview(@Who() caller: Caller, @Query() query: z.output<typeof OVERVIEW>): Promise<View> {
     const { history } = this;
     const { hooks, flow } = this.current.require().context;
     const node = this.nodes.name;
@@ -65,7 +68,7 @@ export class OverviewController {
       product_version: VERSION,
       rabbitmq_version: RABBITMQ_VERSION,
       management_version: RABBITMQ_VERSION,
-      cluster_name: node,
+      cluster_name: this.nodes.clusterName,
       node,
       rates_mode: 'basic',
       default_queue_type: DEFAULT_QUEUE_TYPE.name,
@@ -85,13 +88,7 @@ export class OverviewController {
       },
       ...(caller.is('monitoring') && { listeners }),
     };
-    return withColumns(overview, query);
-  }
-
-  @Get('api/cluster-name')
-  @Operation("The broker's name")
-  clusterName(): View {
-    return { name: this.nodes.name };
+    return withColumns(this.rateSamples.samplerFor(query)(overview, vhosts), query);
   }
 
   @Get('api/nodes')

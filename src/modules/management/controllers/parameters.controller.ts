@@ -4,7 +4,7 @@ import { Operation } from '../http/operation.js';
 import { limitParameters } from '../views/access.js';
 import type { View } from '../views/fields.js';
 
-/** Provisioning tools read these lists before they change anything, also those that are always empty here. */
+/** Provisioning tools read these lists before they change anything. */
 @Controller('api')
 export class ParametersController {
   @Get(['parameters', 'parameters/:component', 'parameters/:component/:vhost'])
@@ -19,19 +19,5 @@ export class ParametersController {
       .vhosts(vhost)
       .flatMap(({ definition }) => limitParameters(definition))
       .filter((parameter) => component === undefined || parameter.component === component);
-  }
-
-  @Get([
-    'global-parameters',
-    'operator-policies',
-    'operator-policies/:vhost',
-    'topic-permissions',
-    'users/:user/topic-permissions',
-    'vhosts/:vhost/topic-permissions',
-    'feature-flags',
-  ])
-  @Operation('An empty list, as NestMQ has no such things')
-  none(): View[] {
-    return [];
   }
 }

@@ -27,8 +27,10 @@ import { History } from '../observing/history.js';
 import type { View } from '../views/fields.js';
 import { QueueViews } from '../views/queues.js';
 import { queueFields } from '../views/topology.js';
+import { Samples, SAMPLING } from '../views/samples.js';
 
-const QUEUE_LIST = LIST.extend({ attention: flag.default(false) });
+const ONE_QUEUE = COLUMNS.extend(SAMPLING.shape);
+const QUEUE_LIST = LIST.extend({ ...SAMPLING.shape, attention: flag.default(false) });
 const DELETION = z.object({ 'if-unused': flag.default(false), 'if-empty': flag.default(false) });
 const SEEK = z.strictObject({ from: z.union([z.string(), z.number()]) });
 
@@ -38,6 +40,7 @@ export class QueuesController {
     private readonly current: CurrentBroker,
     private readonly nodes: Nodes,
     private readonly history: History,
+    private readonly samples: Samples,
     private readonly allNodes: AllNodes,
   ) {}
 
@@ -49,6 +52,7 @@ export class QueuesController {
     @Query() query: z.output<typeof QUEUE_LIST>,
   ): Promise<StreamableFile> {
     const views = new QueueViews(this.history, this.nodes);
+    const sampled = this.samples.samplerFor(query);
     // RabbitMQ's `queues/detailed` is every queue, but must not hide a virtual host of that name.
     const isAll = name === 'detailed' && !this.current.require().topology.vhosts.has(name);
     const queues = caller
@@ -57,15 +61,18 @@ export class QueuesController {
     const keep = ({ attention }: View): boolean => !query.attention || (attention as string[]).length > 0;
     const statuses = await this.statusesOf(queues.map(({ queue }) => queue));
     const left = queues.filter(({ vhost, queue }) => vhost.queues.get(queue.name) === queue);
-    return listing(left, query, ({ vhost, queue }) => views.of(vhost, queue, statuses.get(queue)), keep);
+    return listing(left, query, ({ vhost, queue }) => views.of(vhost, queue, statuses.get(queue)), {
+      keep,
+      expand: (view, { queue }) => sampled(view, [queue]),
+    });
   }
 
   @Get(':vhost/:name')
-  @Operation('A queue, with its consumers', { query: COLUMNS })
+  @Operation('A queue, with its consumers', { query: ONE_QUEUE })
   async one(
     @Who() caller: Caller,
     @Param() path: Named,
-    @Query() query: z.output<typeof COLUMNS>,
+    @Query() query: z.output<typeof ONE_QUEUE>,
   ): Promise<StreamableFile> {
     const vhost = caller.vhost(path.vhost);
     const queue = vhost.queue(path.name);
@@ -79,7 +86,7 @@ export class QueuesController {
       dead_letter_queues: deadLetterQueuesFor(vhost, queue),
       allowed: caller.allowedOn(vhost.name, 'queue', queue.name),
     };
-    return streamedView(withColumns(view, query));
+    return streamedView(withColumns(this.samples.samplerFor(query)(view, [queue]), query));
   }
 
   @Put(':vhost/:name')

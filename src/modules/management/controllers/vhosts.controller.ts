@@ -1,16 +1,22 @@
-import { Body, Controller, Delete, Get, Param, Put, Query, Res, StreamableFile } from '@nestjs/common';
+import { Body, Controller, Delete, Get, Param, Post, Put, Query, Res, StreamableFile } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { ForeignUser } from '../../auth/user-access.js';
 import { allPermissions, UserDirectory } from '../../auth/user-directory.js';
 import { CurrentBroker } from '../../broker/current-broker.js';
 import type { Permission } from '../../broker/ports/access-control.js';
-import { deleteVhost, putVhost, vhostDefinition } from '../../broker/topology/vhost-operations.js';
+import {
+  deleteVhost,
+  putVhost,
+  type VhostChanges,
+  vhostDefinition,
+} from '../../broker/topology/vhost-operations.js';
 import type { VirtualHost } from '../../broker/topology/virtual-host.js';
-import { DEFAULT_QUEUE_TYPE } from '../../broker/queues/types/queue-types.js';
-import { LIMIT, VHOST } from '../definitions/schemas.js';
+import { quote } from '../../broker/quote.js';
+import { LIMIT, VHOST, vhostChanges } from '../definitions/schemas.js';
+import { NamedRefusal } from '../http/api-error.js';
 import { Caller, OPERATOR, Who } from '../http/caller.js';
-import { LIST, listing, type ListQuery } from '../http/listing.js';
+import { COLUMNS, LIST, listing, withColumns } from '../http/listing.js';
 import { answerPut, type Named, Operation } from '../http/operation.js';
 import { oneOf, validate } from '../input.js';
 import { Nodes } from '../nodes.js';
@@ -18,7 +24,10 @@ import { History, type VhostReading } from '../observing/history.js';
 import { limitsView, VHOST_LIMITS, vhostFields } from '../views/access.js';
 import type { View } from '../views/fields.js';
 import { depthView, statsView } from '../views/figures.js';
+import { Samples, SAMPLING } from '../views/samples.js';
 
+const VHOST_LIST = LIST.extend(SAMPLING.shape);
+const ONE_VHOST = COLUMNS.extend(SAMPLING.shape);
 const LIMIT_VALUE = z.object({ value: LIMIT });
 
 @Controller('api')
@@ -28,24 +37,33 @@ export class VhostsController {
     private readonly directory: UserDirectory,
     private readonly nodes: Nodes,
     private readonly history: History,
+    private readonly samples: Samples,
   ) {}
 
   @Get('vhosts')
-  @Operation('List virtual hosts', { query: LIST })
-  async list(@Who() caller: Caller, @Query() query: ListQuery): Promise<StreamableFile> {
+  @Operation('List virtual hosts', { query: VHOST_LIST })
+  async list(@Who() caller: Caller, @Query() query: z.output<typeof VHOST_LIST>): Promise<StreamableFile> {
+    const sampled = this.samples.samplerFor(query);
     const vhosts = caller.vhosts();
     const readings = await this.history.read(vhosts);
-    return listing([...vhosts.entries()], query, ([index, vhost]) =>
-      this.view(caller, vhost, readings[index]!),
+    return listing(
+      [...vhosts.entries()],
+      query,
+      ([index, vhost]) => this.view(caller, vhost, readings[index]!),
+      { expand: (view, [, vhost]) => sampled(view, [vhost]) },
     );
   }
 
   @Get('vhosts/:vhost')
-  @Operation('A virtual host')
-  async one(@Who() caller: Caller, @Param('vhost') name: string): Promise<View> {
+  @Operation('A virtual host', { query: ONE_VHOST })
+  async one(
+    @Who() caller: Caller,
+    @Param('vhost') name: string,
+    @Query() query: z.output<typeof ONE_VHOST>,
+  ): Promise<View> {
     const vhost = caller.vhost(name);
     const [reading] = await this.history.read([vhost]);
-    return this.view(caller, vhost, reading!);
+    return withColumns(this.samples.samplerFor(query)(this.view(caller, vhost, reading!), [vhost]), query);
   }
 
   @Put('vhosts/:vhost')
@@ -63,8 +81,7 @@ export class VhostsController {
     const { topology } = this.current.require();
     const { directory } = this;
     const existed = topology.vhosts.has(name);
-    const changes = { description: body.description ?? body.metadata.description, tracing: body.tracing };
-    await putVhost(topology, name, changes, (creation) => {
+    await putVhost(topology, name, vhostChanges(body), (creation) => {
       const isKnown = user !== OPERATOR && directory.users.has(user.name);
       return directory.commit(isKnown ? [allPermissions(user.name, name)] : [], creation);
     });
@@ -74,7 +91,21 @@ export class VhostsController {
   @Delete('vhosts/:vhost')
   @Operation('Delete a virtual host, with all that is in it', { role: 'administrator', status: 204 })
   delete(@Who() caller: Caller, @Param('vhost') name: string): Promise<void> {
-    return deleteVhost(this.current.require().topology, caller.vhost(name).name);
+    if (caller.vhost(name).definition.protectedFromDeletion)
+      throw new NamedRefusal('precondition_failed', `vhost ${quote(name)} is protected from deletion`, 412);
+    return deleteVhost(this.current.require().topology, name);
+  }
+
+  @Post('vhosts/:vhost/deletion/protection')
+  @Operation('Protect a virtual host from deletion', { role: 'administrator', status: 204 })
+  protect(@Who() caller: Caller, @Param('vhost') name: string): Promise<void> {
+    return this.change(caller.vhost(name), { protectedFromDeletion: true });
+  }
+
+  @Delete('vhosts/:vhost/deletion/protection')
+  @Operation('Let a virtual host be deleted again', { role: 'administrator', status: 204 })
+  unprotect(@Who() caller: Caller, @Param('vhost') name: string): Promise<void> {
+    return this.change(caller.vhost(name), { protectedFromDeletion: false });
   }
 
   @Get(['vhost-limits', 'vhost-limits/:vhost'])
@@ -94,12 +125,8 @@ export class VhostsController {
     @Body() { value }: z.output<typeof LIMIT_VALUE>,
   ): Promise<void> {
     const vhost = caller.vhost(path.vhost);
-    const { topology } = this.current.require();
-    const changes = { [VHOST_LIMITS[validate(oneOf('max-connections', 'max-queues'), path.name)]]: value };
-    return topology.edit(
-      () => topology.commit([{ action: 'put', vhost: vhostDefinition(topology, vhost.name, changes) }]),
-      vhost,
-    );
+    const field = VHOST_LIMITS[validate(oneOf('max-connections', 'max-queues'), path.name)];
+    return this.change(vhost, { [field]: value });
   }
 
   @Delete('vhost-limits/:vhost/:name')
@@ -108,11 +135,19 @@ export class VhostsController {
     return this.setLimit(caller, path, { value: null });
   }
 
+  private change(vhost: VirtualHost, changes: VhostChanges): Promise<void> {
+    const { topology } = this.current.require();
+    return topology.edit(
+      () => topology.commit([{ action: 'put', vhost: vhostDefinition(topology, vhost.name, changes) }]),
+      vhost,
+    );
+  }
+
   private view(caller: Caller, vhost: VirtualHost, now: VhostReading): View {
     const rates = this.history.rates([vhost]);
     return {
       ...vhostFields(vhost.definition),
-      default_queue_type: DEFAULT_QUEUE_TYPE.name,
+      protected_from_deletion: vhost.definition.protectedFromDeletion,
       tracing: vhost.definition.tracing,
       cluster_state: { [this.nodes.name]: 'running' },
       ...depthView(now, rates),

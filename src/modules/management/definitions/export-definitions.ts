@@ -4,13 +4,29 @@ import { RABBITMQ_SHA256, SCRYPT } from '../../auth/passwords.js';
 import { onlyLooks, type UserDirectory } from '../../auth/user-directory.js';
 import type { Exchange } from '../../broker/exchanges/exchange.js';
 import { describeResource, quote } from '../../broker/quote.js';
+import { GLOBAL } from '../../broker/topology/global-parameters.js';
+import { OPERATOR_POLICY } from '../../broker/topology/operator-policies.js';
+import type { Topology } from '../../broker/topology/topology.js';
 import { BUILT_IN_EXCHANGES, type VirtualHost } from '../../broker/topology/virtual-host.js';
 import { forEachInSlices, mapInSlices } from '../../../common/slices.js';
 import type { PermissionRecord, UserRecord } from '../../auth/user-store.js';
 import { QUEUE_EXTENSIONS } from '../../broker/queues/settings/settings-table.js';
-import { limitParameters, permissionView, userView, vhostFields } from '../views/access.js';
+import {
+  limitParameters,
+  permissionView,
+  topicPermissionView,
+  userView,
+  vhostFields,
+} from '../views/access.js';
 import type { View } from '../views/fields.js';
-import { bindingFields, exchangeFields, policyView, queueFields } from '../views/topology.js';
+import {
+  bindingFields,
+  exchangeFields,
+  globalParameterView,
+  policyView,
+  queueFields,
+} from '../views/topology.js';
+import { encodeArguments, typedArguments } from './encoded-arguments.js';
 
 /** The version whose API and files ours follow. Tools read it to decide what they may ask for. */
 export const RABBITMQ_VERSION = '4.2.0';
@@ -32,15 +48,16 @@ export class DefinitionsExport {
 
   constructor(private readonly forRabbitmq: boolean) {}
 
-  async ofAll(vhosts: readonly VirtualHost[], directory: UserDirectory): Promise<View> {
+  async ofAll(topology: Topology, directory: UserDirectory): Promise<View> {
+    const vhosts = [...topology.vhosts.values()];
     const users = await mapInSlices(directory.users.values(), (user) => this.user(user));
     await forEachInSlices(vhosts, (vhost) => this.add(vhost));
     return this.file({
       users,
       vhosts: vhosts.map(({ definition }) => vhostFields(definition)),
       permissions: directory.permissions().flatMap((each) => this.permission(each)),
-      topic_permissions: [],
-      global_parameters: [],
+      topic_permissions: await mapInSlices(directory.topicPermissions.records(), topicPermissionView),
+      global_parameters: topology.globalParameters.all(GLOBAL.component).map(globalParameterView),
     });
   }
 
@@ -85,6 +102,7 @@ export class DefinitionsExport {
   private async add(vhost: VirtualHost): Promise<void> {
     const { parameters, policies, queues, exchanges } = this.sections;
     parameters.push(...limitParameters(vhost.definition));
+    for (const parameter of vhost.parameters.all(OPERATOR_POLICY)) parameters.push({ ...parameter });
     for (const policy of vhost.policies.all()) {
       const definition = this.portable(
         policy.definition,
@@ -95,21 +113,18 @@ export class DefinitionsExport {
     }
     await forEachInSlices(vhost.queues.values(), ({ definition: queue }) => {
       if (queue.exclusive) return;
-      queues.push(
-        queueFields({
-          ...queue,
-          arguments: this.portable(queue.arguments, 'x-', describeResource('queue', queue.name, vhost.name)),
-        }),
-      );
+      const subject = describeResource('queue', queue.name, vhost.name);
+      const fields = queueFields({ ...queue, arguments: this.portable(queue.arguments, 'x-', subject) });
+      queues.push(this.typed(fields, queue.arguments, subject));
     });
     await forEachInSlices(vhost.exchanges.values(), async (exchange) => {
+      const { definition } = exchange;
+      const subject = describeResource('exchange', exchange.name, vhost.name);
       if (this.lacks(exchange)) {
-        const subject = describeResource('exchange', exchange.name, vhost.name);
-        return void this.leftOut.push(
-          `${subject}, of type ${quote(exchange.definition.type)}, with its bindings`,
-        );
+        return void this.leftOut.push(`${subject}, of type ${quote(definition.type)}, with its bindings`);
       }
-      if (!BUILT_IN_EXCHANGES.has(exchange.name)) exchanges.push(exchangeFields(exchange.definition));
+      if (!BUILT_IN_EXCHANGES.has(exchange.name))
+        exchanges.push(this.typed(exchangeFields(definition), definition.arguments, subject));
       await this.addBindings(exchange);
     });
   }
@@ -118,10 +133,18 @@ export class DefinitionsExport {
     return forEachInSlices(exchange.bindings.values(), ({ definition: binding, target }) => {
       if (target.kind === 'queue' ? target.definition.exclusive : this.lacks(target)) return;
       const subject = `the binding from ${quote(binding.source)} to ${describeResource(target.kind, target.name, binding.vhost)}`;
-      this.sections.bindings.push(
-        bindingFields({ ...binding, arguments: this.portable(binding.arguments, 'x-', subject) }),
-      );
+      const fields = bindingFields({
+        ...binding,
+        arguments: this.portable(binding.arguments, 'x-', subject),
+      });
+      this.sections.bindings.push(this.typed(fields, binding.arguments, subject));
     });
+  }
+
+  private typed(fields: View, args: FieldTable, subject: string): View {
+    if (!this.forRabbitmq) return Object.assign(fields, { encoded_arguments: encodeArguments(args) });
+    for (const name of typedArguments(args)) this.leftOut.push(`the type of ${quote(name)} of ${subject}`);
+    return fields;
   }
 
   private lacks({ definition }: Exchange): boolean {

@@ -1,83 +1,57 @@
-import { z } from 'zod';
-import { checkUserChange, type UserDirectory } from '../../auth/user-directory.js';
-import { preconditionFailed } from '../../broker/broker-error.js';
-import { DEFAULT_QUEUE_TYPE } from '../../broker/queues/types/queue-types.js';
+import type { z } from 'zod';
 import { errorMessage } from '../../../common/error-message.js';
-import { describeResource, quote } from '../../broker/quote.js';
-import type { Topology } from '../../broker/topology/topology.js';
-import { flag, oneOf, optional, refusal, validate, withDefault } from '../input.js';
 import { forEachInSlices, mapInSlices } from '../../../common/slices.js';
+import { RABBITMQ_MD5 } from '../../auth/passwords.js';
+import { checkUserChange, type UserDirectory } from '../../auth/user-directory.js';
 import type { UserChange } from '../../auth/user-store.js';
+import { preconditionFailed } from '../../broker/broker-error.js';
+import type { PolicyDefinition } from '../../broker/ports/topology-store.js';
+import { INERT_POLICY_KEYS } from '../../broker/queues/settings/settings-table.js';
+import { describeResource, quote } from '../../broker/quote.js';
+import { newGlobalParameter } from '../../broker/topology/global-parameters.js';
+import { OPERATOR_POLICY, operatorPolicyParameter } from '../../broker/topology/operator-policies.js';
+import type { Topology } from '../../broker/topology/topology.js';
+import { BUILT_IN_EXCHANGES } from '../../broker/topology/virtual-host.js';
+import { refusal, validate } from '../input.js';
+import { decodeArguments } from './encoded-arguments.js';
 import {
-  BINDING,
-  EXCHANGE,
-  exchangeRequest,
-  LIMITS_OF_VHOST,
-  PERMISSION,
-  POLICY,
-  QUEUE,
-  queueRequest,
-  USER,
-  userRecord,
-  VHOST,
-} from './schemas.js';
+  type DefinitionsFile,
+  fromPairs,
+  POLICY_VALUE,
+  readDefinitionsFile,
+  type Section,
+  SECTIONS,
+} from './file-format.js';
+import { exchangeRequest, LIMITS_OF_VHOST, queueRequest, userRecord, vhostChanges } from './schemas.js';
 import { TopologyPlan } from './topology-plan.js';
 
-const NAMED = { name: z.string() };
-const PLACED = { vhost: optional(z.string()) };
-/** As in RabbitMQ, an import's default differs from that of a `PUT`. */
-const DURABLE = { durable: withDefault(flag, true) };
-/** `rabbitmqctl` writes a virtual host's limits as a list of pairs. */
-const PAIRS = z.array(z.tuple([z.string(), z.unknown()])).transform((pairs) => Object.fromEntries(pairs));
-const SECTIONS = {
-  vhosts: VHOST.extend({ ...NAMED, limits: PAIRS.or(z.unknown()).optional() }),
-  parameters: z.object({ ...NAMED, ...PLACED, component: z.string(), value: z.unknown() }),
-  global_parameters: z.object(NAMED),
-  policies: POLICY.extend({ ...NAMED, ...PLACED }),
-  exchanges: EXCHANGE.extend({ ...NAMED, ...PLACED, ...DURABLE }),
-  queues: QUEUE.extend({ ...NAMED, ...PLACED, ...DURABLE, type: optional(z.string()) }),
-  bindings: BINDING.extend({
-    ...PLACED,
-    source: z.string(),
-    destination: z.string(),
-    destination_type: oneOf('queue', 'exchange'),
-  }),
-  users: USER.extend(NAMED),
-  permissions: PERMISSION.extend({ user: z.string(), vhost: z.string() }),
-  topic_permissions: z.unknown(),
-};
-type Section = keyof typeof SECTIONS;
+const MAX_NOTICES = 1000;
+/** They describe the RabbitMQ that wrote the file, and mean nothing anywhere else. */
+const OWN_TO_RABBITMQ = ['internal_cluster_id', 'imported_definition_hash_value'];
 
-const FILE = z.object(
-  Object.fromEntries(Object.keys(SECTIONS).map((name) => [name, withDefault(z.array(z.unknown()), [])])),
-);
-/** They identify the cluster that wrote the file, and change nothing that a client sees. */
-const CLUSTER_LABELS = [
-  'cluster_name',
-  'cluster_tags',
-  'internal_cluster_id',
-  'imported_definition_hash_value',
-];
+export interface ImportOptions {
+  /** The virtual host that takes the file's topology, policies and parameters. Users are then not imported. */
+  readonly into?: string | undefined;
+  /** A queue or exchange that exists and differs is kept, so that the broker starts. */
+  readonly isStart?: boolean;
+  readonly isDryRun?: boolean;
+}
 
-/** Adds all that the file defines, in one transaction, or else nothing. With `into`, only that virtual host's part of it. */
+/** Adds all that the file defines, in one transaction, or else nothing. Resolves with notices of what it passed over. */
 export async function importDefinitions(
   topology: Topology,
   directory: UserDirectory,
   json: unknown,
-  into?: string,
-): Promise<void> {
-  const file = validate(FILE, json);
-  if (!Object.keys(SECTIONS).some((section) => Object.hasOwn(json as object, section))) {
-    throw preconditionFailed(
-      `these are no definitions: they have none of ${Object.keys(SECTIONS).join(', ')}`,
-    );
-  }
-  await topology.edit(async () => {
-    const run = new Import(topology, directory, file, into);
-    await run.planVhosts();
+  options: ImportOptions = {},
+): Promise<string[]> {
+  const file = readDefinitionsFile(json);
+  return topology.edit(async () => {
+    const run = new Import(topology, directory, file, options);
+    if (options.into === undefined) await run.planBroker();
+    await run.planSettings();
     await run.planContents();
-    if (into === undefined) await run.planUsers();
-    await run.commit();
+    if (options.into === undefined) await run.planUsers();
+    return run.finish();
   });
 }
 
@@ -87,67 +61,79 @@ class Import {
   private readonly problems: string[] = [];
   /** A refused entry makes all that depend on it fail too. Those errors are left out, since they would hide the cause. */
   private readonly echoes = new Set<string>();
-  private readonly leftOut: string[] = [];
+  private readonly notices: string[] = [];
 
   constructor(
     private readonly topology: Topology,
     private readonly directory: UserDirectory,
-    private readonly file: Record<string, unknown[]>,
-    private readonly into: string | undefined,
+    private readonly file: DefinitionsFile,
+    private readonly options: ImportOptions,
   ) {
-    this.plan = new TopologyPlan(topology);
+    this.plan = new TopologyPlan(topology, options.isStart ?? false, (text) => this.notices.push(text));
   }
 
-  async planVhosts(): Promise<void> {
-    const limit = (vhost: string, value: unknown): void => {
-      const limits = validate(LIMITS_OF_VHOST, value);
-      this.plan.putVhost(vhost, {
-        maxConnections: limits['max-connections'],
-        maxQueues: limits['max-queues'],
-      });
-    };
-    if (this.into === undefined) {
-      await this.each('vhosts', ({ name, description, tags, metadata, tracing, limits }) => {
-        this.plan.putVhost(name, { description: description ?? metadata.description, tracing });
-        limit(name, limits);
-        if ((tags ?? metadata.tags)?.length) this.leftOut.push(`the tags of vhost ${quote(name)}`);
-      });
-      await this.each('global_parameters', ({ name }) => {
-        if (!CLUSTER_LABELS.includes(name)) throw preconditionFailed('global parameters are not supported');
-      });
-    }
-    await this.each('parameters', (parameter) => {
-      if (parameter.component !== 'vhost-limits')
-        throw preconditionFailed(`the component ${quote(parameter.component)} is not supported`);
-      limit(this.vhostOf(parameter), parameter.value);
+  async planBroker(): Promise<void> {
+    await this.each('vhosts', (vhost) => {
+      this.plan.putVhost(vhost.name, vhostChanges(vhost));
+      this.limit(vhost.name, vhost.limits);
     });
+    await this.each('global_parameters', ({ name, value }) => {
+      if (!OWN_TO_RABBITMQ.includes(name)) this.plan.putParameter(newGlobalParameter(name, value));
+    });
+  }
+
+  async planSettings(): Promise<void> {
+    const { plan } = this;
+    await this.each('parameters', (parameter) => {
+      const { component, name, value } = parameter;
+      const vhost = this.vhostOf(parameter);
+      if (component === 'vhost-limits') return this.limit(vhost, value);
+      if (component !== OPERATOR_POLICY)
+        throw preconditionFailed(`the component ${quote(component)} is not supported`);
+      const policy = this.policy('operator policy', vhost, name, validate(POLICY_VALUE, fromPairs(value)));
+      plan.putParameter(operatorPolicyParameter(policy));
+    });
+    await this.each('policies', (policy) =>
+      plan.putPolicy(this.policy('policy', this.vhostOf(policy), policy.name, policy)),
+    );
   }
 
   async planContents(): Promise<void> {
-    const { plan } = this;
-    // The broker named such a queue for one client, and RabbitMQ imports none either.
-    const isGenerated = (queue: string): boolean => queue.startsWith('amq.');
-    await this.each('policies', ({ 'apply-to': applyTo, ...policy }) =>
-      plan.putPolicy({ ...policy, applyTo, vhost: this.vhostOf(policy) }),
-    );
-    await this.each('exchanges', (exchange) => {
-      // `rabbitmqctl` exports some that RabbitMQ makes for itself, such as that of its log.
-      if (exchange.name.startsWith('amq.rabbitmq.'))
-        return void this.leftOut.push(`RabbitMQ's own exchange ${quote(exchange.name)}`);
-      plan.declareExchange(this.vhostOf(exchange), exchangeRequest(exchange.name, exchange));
+    const { plan, notices } = this;
+    // Such a name is the broker's to give, and RabbitMQ imports none either.
+    const isReserved = (name: string): boolean => name.startsWith('amq.');
+    await this.each('exchanges', ({ encoded_arguments: encoded, ...exchange }) => {
+      const { name } = exchange;
+      if (BUILT_IN_EXCHANGES.get(name) === exchange.type) return;
+      if (name === '' || isReserved(name))
+        return void notices.push(`left out the exchange ${quote(name)}, whose name is reserved`);
+      exchange.arguments = decodeArguments(exchange.arguments, encoded);
+      plan.declareExchange(this.vhostOf(exchange), exchangeRequest(name, exchange));
     });
-    await this.each('queues', (queue) => {
-      if (isGenerated(queue.name))
-        return void this.leftOut.push(`the server-named queue ${quote(queue.name)}`);
-      if (queue.type && queue.type !== DEFAULT_QUEUE_TYPE.name)
+    await this.each('queues', ({ encoded_arguments: encoded, ...queue }) => {
+      if (isReserved(queue.name))
+        return void notices.push(`left out the server-named queue ${quote(queue.name)}`);
+      queue.arguments = decodeArguments(queue.arguments, encoded);
+      const vhost = this.vhostOf(queue);
+      if (queue.type && queue.type !== plan.defaultQueueTypeOf(vhost))
         queue.arguments['x-queue-type'] ??= queue.type;
-      plan.declareQueue(this.vhostOf(queue), queueRequest(queue.name, queue));
+      plan.declareQueue(vhost, queueRequest(queue.name, queue));
     });
     await this.each(
       'bindings',
       ({ destination_type: destinationKind, routing_key: routingKey, ...binding }) => {
-        if (destinationKind === 'queue' && isGenerated(binding.destination)) return;
-        plan.bind(this.vhostOf(binding), { ...binding, destinationKind, routingKey });
+        const { source, destination } = binding;
+        // Lists of bindings show what the default exchange does, and files that were made from them have it too.
+        const isImplicit = source === '' && routingKey === destination;
+        if (destinationKind === 'queue' && (isImplicit || isReserved(destination))) return;
+        const args = decodeArguments(binding.arguments, binding.encoded_arguments);
+        plan.bind(this.vhostOf(binding), {
+          source,
+          destination,
+          destinationKind,
+          routingKey,
+          arguments: args,
+        });
       },
     );
   }
@@ -158,30 +144,63 @@ class Import {
       checkUserChange(change);
       this.userChanges.push(change);
     };
+    const requireOwner = (username: string, vhost: string): void => {
+      if (!names.has(username)) throw preconditionFailed(`no user ${quote(username)}`);
+      this.plan.requireVhost(vhost);
+    };
     await this.each('users', async (user) => {
       names.add(user.name);
+      if (user.administrator) user.tags ??= ['administrator'];
+      // Until 3.6 there was one algorithm, and files did not name it.
+      if (/^3\.[0-5]\./.test(this.file.version)) user.hashing_algorithm ??= RABBITMQ_MD5;
       add({ action: 'put', user: await userRecord(this.directory, user.name, user) });
     });
     await this.each('permissions', ({ user: username, ...permission }) => {
-      if (!names.has(username)) throw preconditionFailed(`no user ${quote(username)}`);
-      this.plan.requireVhost(permission.vhost);
+      requireOwner(username, permission.vhost);
       add({ action: 'put', permission: { username, ...permission } });
     });
-    await this.each('topic_permissions', () => {
-      throw preconditionFailed('topic permissions are not supported');
+    await this.each('topic_permissions', ({ user: username, ...permission }) => {
+      requireOwner(username, permission.vhost);
+      this.topology.context.coordinator.requireEverywhere('topic permissions');
+      add({ action: 'put', topicPermission: { username, ...permission } });
     });
   }
 
-  async commit(): Promise<void> {
+  async finish(): Promise<string[]> {
     if (this.problems.length > 0) throw refusal(['nothing was imported', ...this.problems]);
+    const more = this.notices.length - MAX_NOTICES;
+    const notices = [
+      ...this.notices.slice(0, MAX_NOTICES),
+      ...(more > 0 ? [`gave ${more} more notices`] : []),
+    ];
+    if (this.options.isDryRun) return notices;
     const changes = await mapInSlices(this.plan.changes(), (change) => change);
     await this.topology.commit(changes, (durable) => this.directory.commit(this.userChanges, durable));
-    if (this.leftOut.length > 0)
-      this.topology.context.log.warn(`The import left out ${this.leftOut.join(', ')}`);
+    await forEachInSlices(notices, (notice) => this.topology.context.log.warn(`The import ${notice}`));
+    return notices;
+  }
+
+  private limit(vhost: string, value: unknown): void {
+    const limits = validate(LIMITS_OF_VHOST, fromPairs(value));
+    this.plan.putVhost(vhost, { maxConnections: limits['max-connections'], maxQueues: limits['max-queues'] });
+  }
+
+  /** A key without effect stays in the policy, since it has a say in which queues match. */
+  private policy(
+    kind: string,
+    vhost: string,
+    name: string,
+    { 'apply-to': applyTo, pattern, priority, definition }: z.output<typeof POLICY_VALUE>,
+  ): PolicyDefinition {
+    for (const key of INERT_POLICY_KEYS.filter((each) => each in definition)) {
+      const subject = `${kind} ${quote(name)} in vhost ${quote(vhost)}`;
+      this.notices.push(`skipped ${quote(key)} of ${subject}, which only tunes RabbitMQ's internals`);
+    }
+    return { vhost, name, pattern, applyTo, priority, definition };
   }
 
   private vhostOf({ vhost }: { vhost?: string | undefined }): string {
-    const name = this.into ?? vhost;
+    const name = this.options.into ?? vhost;
     if (name === undefined) throw preconditionFailed('it names no vhost; import the file into one');
     this.plan.requireVhost(name);
     return name;
@@ -191,13 +210,14 @@ class Import {
     section: Name,
     plan: (entry: z.output<(typeof SECTIONS)[Name]>) => unknown,
   ): Promise<void> {
-    return forEachInSlices(this.file[section]!.entries(), async ([index, entry]) => {
+    return forEachInSlices(this.file.lists[section].entries(), async ([index, entry]) => {
       try {
         await plan(validate(SECTIONS[section], entry) as Parameters<typeof plan>[0]);
       } catch (error) {
         if (this.echoes.has(errorMessage(error))) return;
         const { name, vhost } = (entry ?? {}) as { name?: unknown; vhost?: unknown };
-        if (typeof name === 'string') this.echoes.add(absence(section, name, this.into ?? String(vhost)));
+        if (typeof name === 'string')
+          this.echoes.add(absence(section, name, this.options.into ?? String(vhost)));
         const place = `${section}[${index}]${typeof name === 'string' ? ` ${quote(name.slice(0, 80))}` : ''}`;
         this.problems.push(
           ...errorMessage(error)

@@ -5,7 +5,8 @@ import type { UserRecord } from '../../auth/user-store.js';
 import { preconditionFailed } from '../../broker/broker-error.js';
 import type { ExchangeRequest } from '../../broker/topology/exchange-operations.js';
 import type { QueueRequest } from '../../broker/topology/queue-operations.js';
-import { DEFAULT_QUEUE_TYPE, QUEUE_TYPES } from '../../broker/queues/types/queue-types.js';
+import type { VhostChanges } from '../../broker/topology/vhost-operations.js';
+import { QUEUE_TYPES } from '../../broker/queues/types/queue-types.js';
 import { emptyAsObject, flag, oneOf, optional, table, whole, withDefault } from '../input.js';
 
 // What describes one thing, in a request's body and in a definitions file alike.
@@ -45,6 +46,8 @@ export const PERMISSION = z.object({
   look: withDefault(z.string(), ''),
 });
 
+export const TOPIC_PERMISSION = z.object({ exchange: z.string(), write: z.string(), read: z.string() });
+
 /** A negative limit is none. */
 export const LIMIT = whole(Number.MIN_SAFE_INTEGER).transform((limit) => (limit < 0 ? null : limit));
 const VHOST_LIMITS = z.strictObject({ 'max-connections': LIMIT.optional(), 'max-queues': LIMIT.optional() });
@@ -71,16 +74,38 @@ export const USER = z.object({
   limits: emptyAsObject(VHOST_LIMITS.extend({ 'max-channels': LIMIT.optional() })),
 });
 
+/** RabbitMQ also writes its modules' names, and for a type that was never set the word `undefined` or nothing. */
+export const QUEUE_TYPE = z.preprocess(
+  (name) => {
+    if (name === null || name === '' || name === 'undefined') return undefined;
+    return typeof name === 'string' ? name.replace(/^rabbit_(\w+)_queue$/, '$1') : name;
+  },
+  oneOf(...(QUEUE_TYPES.map(({ name }) => name) as [string, ...string[]])).optional(),
+);
+
 const VHOST_METADATA = z.object({
   description: optional(z.string().max(4096)),
-  // Some versions of RabbitMQ write the word for a type that was never set.
-  default_queue_type: optional(oneOf(DEFAULT_QUEUE_TYPE.name, 'undefined')),
+  default_queue_type: QUEUE_TYPE,
+  protected_from_deletion: optional(flag),
   tags: optional(TAGS),
 });
 export const VHOST = VHOST_METADATA.extend({
   tracing: optional(flag),
+  /** Clients of RabbitMQ 3.10 spell it so. */
+  defaultqueuetype: QUEUE_TYPE,
   metadata: emptyAsObject(VHOST_METADATA),
 });
+
+/** What is not given stays as it is. */
+export function vhostChanges({ metadata, ...given }: z.output<typeof VHOST>): VhostChanges {
+  return {
+    description: given.description ?? metadata.description,
+    tags: given.tags ?? metadata.tags,
+    defaultQueueType: given.default_queue_type ?? given.defaultqueuetype ?? metadata.default_queue_type,
+    protectedFromDeletion: given.protected_from_deletion ?? metadata.protected_from_deletion,
+    tracing: given.tracing,
+  };
+}
 
 export function exchangeRequest(
   name: string,

@@ -37,7 +37,8 @@ export class StartupDefinitions {
     const { importDefinitions } = await import('./import-definitions.js');
     try {
       const bytes = await readFile(path);
-      const run = async (): Promise<void> => importDefinitions(topology, this.users, await parseJson(bytes));
+      const run = async (): Promise<unknown> =>
+        importDefinitions(topology, this.users, await parseJson(bytes), { isStart: true });
       await (clusterUrl === undefined ? run() : this.unlessKnown(bytes, run));
     } catch (cause) {
       throw new Error(`cannot import the definitions in ${path}: ${errorMessage(cause)}`, { cause });
@@ -45,7 +46,7 @@ export class StartupDefinitions {
   }
 
   /** Nodes come and go while their cluster runs, and must not undo what was changed since the import. */
-  private async unlessKnown(bytes: Buffer, run: () => Promise<void>): Promise<void> {
+  private async unlessKnown(bytes: Buffer, run: () => Promise<unknown>): Promise<void> {
     const { metadata, settings } = this;
     const value = createHash('sha256').update(bytes).digest('hex');
     const ownFact = `${DIGEST_FACT} ${settings.nodeName}`;

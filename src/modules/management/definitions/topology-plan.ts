@@ -1,8 +1,10 @@
+import { errorMessage } from '../../../common/error-message.js';
 import { preconditionFailed } from '../../broker/broker-error.js';
 import { bindingKey } from '../../broker/exchanges/exchange.js';
 import type {
   BindingDefinition,
   ExchangeDefinition,
+  ParameterDefinition,
   PolicyDefinition,
   QueueDefinition,
   TopologyChange,
@@ -27,6 +29,7 @@ import {
   newQueueDefinition,
   type QueueRequest,
   requireSameQueue,
+  withDefaultType,
 } from '../../broker/topology/queue-operations.js';
 import type { Topology } from '../../broker/topology/topology.js';
 import {
@@ -44,12 +47,18 @@ export class TopologyPlan {
   /** Stand-ins for new virtual hosts, which have the built-in exchanges. */
   private readonly drafts = new Map<string, VirtualHost>();
   private readonly policies: PolicyDefinition[] = [];
+  private readonly parameters: ParameterDefinition[] = [];
   private readonly exchanges = new Map<string, ExchangeDefinition>();
   private readonly queues = new Map<string, QueueDefinition>();
   private readonly addedQueues = new Map<string, number>();
   private readonly bindings = new Map<string, BindingDefinition>();
 
-  constructor(private readonly topology: Topology) {}
+  /** With `keepsExisting`, a queue or exchange that differs from the wanted one is no error, and `notice` hears of it. */
+  constructor(
+    private readonly topology: Topology,
+    private readonly keepsExisting: boolean,
+    private readonly notice: (text: string) => void,
+  ) {}
 
   requireVhost(name: string): VirtualHost {
     const vhost = this.topology.vhosts.get(name) ?? this.drafts.get(name);
@@ -64,33 +73,43 @@ export class TopologyPlan {
     if (!this.topology.vhosts.has(name)) this.drafts.set(name, new VirtualHost(this.topology, definition));
   }
 
+  defaultQueueTypeOf(vhost: string): string {
+    return (this.vhosts.get(vhost) ?? this.requireVhost(vhost).definition).defaultQueueType;
+  }
+
   putPolicy(policy: PolicyDefinition): void {
     this.policies.push(newPolicyDefinition(policy));
+  }
+
+  putParameter(parameter: ParameterDefinition): void {
+    this.parameters.push(parameter);
   }
 
   declareExchange(vhost: string, request: ExchangeRequest): void {
     const wanted = newExchangeDefinition(vhost, request, this.topology.context.hooks);
     const existing = this.exchange(vhost, wanted.name);
-    if (existing) return requireSameExchange(wanted, existing);
+    const isStored = this.requireVhost(vhost).exchanges.has(wanted.name);
+    if (existing) return void this.agrees(isStored, () => requireSameExchange(wanted, existing));
     refuseReservedName('exchange', wanted.name);
     this.exchanges.set(keyOf(vhost, wanted.name), wanted);
   }
 
   declareQueue(vhost: string, request: QueueRequest): void {
-    const wanted = newQueueDefinition(vhost, '', request);
+    const { definition: stored, queues } = this.requireVhost(vhost);
+    const definition = this.vhosts.get(vhost) ?? stored;
+    const existing = this.queue(vhost, request.name);
+    const wanted = withDefaultType(newQueueDefinition(vhost, '', request), definition, existing);
     checkQueueDefinition(wanted);
-    const existing = this.queue(vhost, wanted.name);
     if (existing?.exclusive) throw preconditionFailed('an exclusive queue has this name');
     if (existing) {
-      requireSameQueue(wanted, existing);
+      if (!this.agrees(queues.has(wanted.name), () => requireSameQueue(wanted, existing))) return;
       const reselected = withSelectionOf(wanted, existing);
       const limited = withNewLimits((reselected ?? existing).arguments, wanted.arguments);
       const changed = limited ? { ...existing, arguments: limited } : reselected;
       if (changed) this.queues.set(keyOf(vhost, wanted.name), changed);
       return;
     }
-    const { definition, queues } = this.requireVhost(vhost);
-    const limit = (this.vhosts.get(vhost) ?? definition).maxQueues ?? Infinity;
+    const limit = definition.maxQueues ?? Infinity;
     const added = this.addedQueues.get(vhost) ?? 0;
     if (queues.size + added >= limit)
       throw preconditionFailed(`queue limit in vhost ${quote(vhost)} (${limit}) is reached`);
@@ -117,9 +136,22 @@ export class TopologyPlan {
     const action = 'put';
     for (const vhost of this.vhosts.values()) yield { action, vhost };
     for (const policy of this.policies) yield { action, policy };
+    for (const parameter of this.parameters) yield { action, parameter };
     for (const exchange of this.exchanges.values()) yield { action, exchange };
     for (const queue of this.queues.values()) yield { action, queue };
     for (const binding of this.bindings.values()) yield { action, binding };
+  }
+
+  /** Of two entries with one name in the same file, the first counts, as in RabbitMQ. */
+  private agrees(isStored: boolean, requireSame: () => void): boolean {
+    try {
+      requireSame();
+      return true;
+    } catch (error) {
+      if (isStored && !this.keepsExisting) throw error;
+      this.notice(`kept ${isStored ? 'what exists' : 'the first entry'}, despite an ${errorMessage(error)}`);
+      return false;
+    }
   }
 
   private exchange(vhost: string, name: string): ExchangeDefinition | undefined {

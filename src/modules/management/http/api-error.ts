@@ -38,13 +38,14 @@ export function found<Thing>(thing: Thing | undefined, kind: string, name: strin
   return thing;
 }
 
-/** A bad request for which RabbitMQ has a word of its own, that scripts look for. */
+/** A refusal for which RabbitMQ has a word of its own, that scripts look for. */
 export class NamedRefusal extends HttpException {
   constructor(
     readonly word: string,
     reason: string,
+    status: number = 400,
   ) {
-    super(reason, 400);
+    super(reason, status);
   }
 }
 
@@ -66,10 +67,13 @@ export class ApiErrorFilter implements ExceptionFilter {
       this.log.error(`${request.method} ${request.routeOptions.url} failed: ${quote(reason)}`);
       reason = "an internal error; see the broker's log";
     }
+    const word = error instanceof NamedRefusal ? error.word : (WORDS[status] ?? 'bad_request');
+    // Clients such as Terraform's know a missing thing by this very reason.
+    const cause = status === 404 ? { reason: 'Not Found', detail: reason } : { reason };
     void reply
       .status(status)
       .type('application/json')
-      .send({ error: error instanceof NamedRefusal ? error.word : (WORDS[status] ?? 'bad_request'), reason });
+      .send({ error: word, ...cause });
   }
 }
 

@@ -18,11 +18,14 @@ import { ClientsController } from '../controllers/clients.controller.js';
 import { ClusterController } from '../controllers/cluster.controller.js';
 import { DefinitionsController } from '../controllers/definitions.controller.js';
 import { ExchangesController } from '../controllers/exchanges.controller.js';
+import { GlobalParametersController } from '../controllers/global-parameters.controller.js';
+import { FeaturesController } from '../controllers/features.controller.js';
 import { HealthController } from '../controllers/health.controller.js';
 import { JobsController } from '../controllers/jobs.controller.js';
 import { LimitsController } from '../controllers/limits.controller.js';
 import { LoginController } from '../controllers/login.controller.js';
 import { MessagesController } from '../controllers/messages.controller.js';
+import { OperatorPoliciesController } from '../controllers/operator-policies.controller.js';
 import { OverviewController } from '../controllers/overview.controller.js';
 import { ParametersController } from '../controllers/parameters.controller.js';
 import { PoliciesController } from '../controllers/policies.controller.js';
@@ -30,6 +33,7 @@ import { PreviewsController } from '../controllers/previews.controller.js';
 import { QueuesController } from '../controllers/queues.controller.js';
 import { RedrivesController } from '../controllers/redrives.controller.js';
 import { SchedulesController } from '../controllers/schedules.controller.js';
+import { TopicPermissionsController } from '../controllers/topic-permissions.controller.js';
 import { TracingController } from '../controllers/tracing.controller.js';
 import { UsersController } from '../controllers/users.controller.js';
 import { VhostsController } from '../controllers/vhosts.controller.js';
@@ -40,6 +44,7 @@ import { Vitals } from '../observing/vitals.js';
 import { OperatorToken } from '../operator-token.js';
 import { RemoteTails } from '../tracing/remote-tails.js';
 import { Tracing } from '../tracing/tracing.js';
+import { Samples } from '../views/samples.js';
 import { Logins } from './logins.js';
 import { OpenApi } from './openapi.js';
 
@@ -69,6 +74,7 @@ const BORROWED = [
   controllers: [
     LoginController,
     OverviewController,
+    FeaturesController,
     HealthController,
     ClientsController,
     ExchangesController,
@@ -81,7 +87,10 @@ const BORROWED = [
     BindingsController,
     VhostsController,
     UsersController,
+    TopicPermissionsController,
     PoliciesController,
+    OperatorPoliciesController,
+    GlobalParametersController,
     PreviewsController,
     ParametersController,
     DefinitionsController,
@@ -89,7 +98,7 @@ const BORROWED = [
     BrokerController,
     ClusterController,
   ],
-  providers: [Logins, OpenApi, Nodes, AllNodes, Metrics],
+  providers: [Logins, OpenApi, Nodes, AllNodes, Samples, Metrics],
 })
 export class ApiModule {
   static beside(broker: ModuleRef): DynamicModule {

@@ -8,6 +8,8 @@ import { forEachInSlices, sortInSlices, textInSlices } from '../../../common/sli
 import type { View } from '../views/fields.js';
 import { NamedRefusal } from './api-error.js';
 
+const MAX_PAGE_SIZE = 500;
+
 export const COLUMNS = z.object({ columns: z.string().max(4096).optional() });
 
 /** Forms send an unticked box as an empty value. */
@@ -15,7 +17,7 @@ const SWITCH = z.preprocess((value) => value || undefined, flag.default(false));
 
 export const LIST = COLUMNS.extend({
   page: whole(1).optional(),
-  page_size: whole(1, 500).default(100),
+  page_size: whole(Number.MIN_SAFE_INTEGER).default(100),
   name: z.string().optional(),
   use_regex: SWITCH,
   search: z.string().optional(),
@@ -25,25 +27,33 @@ export const LIST = COLUMNS.extend({
 });
 export type ListQuery = z.output<typeof LIST>;
 
+interface ListOptions<Item> {
+  readonly keep?: (view: View) => boolean;
+  /** Adds what is too large to hold for every item, just before a view is written. */
+  readonly expand?: (view: View, item: Item) => View;
+}
+
 /** Filters, sorts and pages as RabbitMQ does. However long the list, traffic goes on meanwhile. */
 export async function listing<Item>(
   items: readonly Item[],
   query: ListQuery,
   describe: (item: Item) => View | Promise<View>,
-  keep: (view: View) => boolean = () => true,
+  { keep = () => true, expand = (view) => view }: ListOptions<Item> = {},
 ): Promise<StreamableFile> {
+  const { page, page_size: size } = query;
+  if (page !== undefined && (size < 1 || size > MAX_PAGE_SIZE))
+    throw preconditionFailed(`page_size: expected 1 to ${MAX_PAGE_SIZE}`);
   const filters = [nameFilter(query), searchFilter(query), keep];
   const sortPaths = [...(query.sort ? [query.sort] : []), 'vhost', 'name'].map((path) => path.split('.'));
-  const kept: Array<{ view: View; keys: unknown[] }> = [];
+  const kept: Array<{ item: Item; view: View; keys: unknown[] }> = [];
   await forEachInSlices(items, async (item) => {
     const view = await describe(item);
     if (filters.every((matches) => matches(view)))
-      kept.push({ view, keys: sortPaths.map((path) => valueAt(view, path)) });
+      kept.push({ item, view, keys: sortPaths.map((path) => valueAt(view, path)) });
   });
   const rows = await sortInSlices(kept, (left, right) => compare(left.keys, right.keys));
   if (query.sort_reverse) rows.reverse();
 
-  const { page, page_size: size } = query;
   const pageCount = Math.ceil(rows.length / size);
   if (page !== undefined && page > Math.max(pageCount, 1)) {
     throw new NamedRefusal(
@@ -64,7 +74,8 @@ export async function listing<Item>(
     yield page === undefined ? '[' : `${JSON.stringify(counts).slice(0, -1)},"items":[`;
     yield* textInSlices(
       shown,
-      ({ view }, index) => (index > 0 ? ',' : '') + JSON.stringify(withColumns(view, query)),
+      ({ item, view }, index) =>
+        (index > 0 ? ',' : '') + JSON.stringify(withColumns(expand(view, item), query)),
     );
     yield page === undefined ? ']' : ']}';
   }
@@ -134,7 +145,7 @@ function compare(left: readonly unknown[], right: readonly unknown[]): number {
 
 function nameFilter({ name: wanted, use_regex: isPattern }: ListQuery): (view: View) => boolean {
   if (!wanted) return () => true;
-  const pattern = isPattern ? BoundedPattern.checked(wanted) : undefined;
+  const pattern = isPattern ? BoundedPattern.checked(wanted, { ignoresCase: true }) : undefined;
   const matches = (text: unknown): boolean => {
     if (typeof text !== 'string') return false;
     const result = pattern?.matches(text) ?? text.toLowerCase().includes(wanted.toLowerCase());

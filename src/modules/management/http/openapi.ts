@@ -3,7 +3,8 @@ import { VERSION } from '../../../version.js';
 import type { View } from '../views/fields.js';
 import type { OperationFacts } from './operation.js';
 
-const ERROR = { type: 'object', properties: { error: { type: 'string' }, reason: { type: 'string' } } };
+const TEXT = { type: 'string' };
+const ERROR = { type: 'object', properties: { error: TEXT, reason: TEXT, detail: TEXT } };
 
 const json = (schema: object): View => ({ 'application/json': { schema } });
 

@@ -120,6 +120,13 @@ export class History {
     return { intervalMs: step * TICK_MS, samples };
   }
 
+  /** The figures as they were last sampled before that time on the wall clock. */
+  readingAt(subjects: readonly Subject[], wallMs: number): Reading {
+    const { clock } = this;
+    const sinceOriginMs = wallMs - clock.wallMs() + clock.monotonicMs() - this.originMs;
+    return this.at(subjects, Math.floor(sinceOriginMs / TICK_MS));
+  }
+
   close(): void {
     this.closed = true;
     this.timer?.cancel();

@@ -1,6 +1,5 @@
-import type { PermissionRecord, UserRecord } from '../../auth/user-store.js';
+import type { PermissionRecord, TopicPermissionRecord, UserRecord } from '../../auth/user-store.js';
 import type { VhostDefinition } from '../../broker/ports/topology-store.js';
-import { DEFAULT_QUEUE_TYPE } from '../../broker/queues/types/queue-types.js';
 import type { View } from './fields.js';
 
 export const VHOST_LIMITS = { 'max-connections': 'maxConnections', 'max-queues': 'maxQueues' } as const;
@@ -31,12 +30,17 @@ export function permissionView({ username, vhost, configure, write, read, look }
   return { user: username, vhost, configure, write, read, ...(look !== '' && { look }) };
 }
 
-export function vhostFields({ name, description }: VhostDefinition): View {
+export function topicPermissionView({ username, vhost, exchange, write, read }: TopicPermissionRecord): View {
+  return { user: username, vhost, exchange, write, read };
+}
+
+export function vhostFields(vhost: VhostDefinition): View {
+  const { name, description, tags, defaultQueueType, protectedFromDeletion } = vhost;
+  const shared = { description, tags, default_queue_type: defaultQueueType };
   return {
     name,
-    description,
-    tags: [],
-    metadata: { description, tags: [], default_queue_type: DEFAULT_QUEUE_TYPE.name },
+    ...shared,
+    metadata: { ...shared, ...(protectedFromDeletion && { protected_from_deletion: true }) },
   };
 }
 

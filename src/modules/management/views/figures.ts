@@ -2,32 +2,41 @@ import type { Sample } from '../observing/history.js';
 import type { Reading } from '../observing/series.js';
 import type { View } from './fields.js';
 
+/** Fields that come with `_details`, and how each is read. */
+type Figures = Readonly<Record<string, (reading: Reading) => number>>;
+
+export const LENGTHS: Figures = {
+  messages: ({ ready, unsettled }) => ready + unsettled,
+  messages_ready: ({ ready }) => ready,
+  messages_unacknowledged: ({ unsettled }) => unsettled,
+};
+
+export const COUNTERS: Figures = {
+  publish: ({ published }) => published,
+  deliver_get: ({ delivered }) => delivered,
+  ack: ({ acked }) => acked,
+  redeliver: ({ redelivered }) => redelivered,
+  dead_letter: ({ deadLettered }) => deadLettered,
+};
+
+function withRates(figures: Figures, now: Reading, rates: Reading): View {
+  const view: View = {};
+  for (const [name, read] of Object.entries(figures)) {
+    view[name] = read(now);
+    view[`${name}_details`] = { rate: Math.round(100 * read(rates)) / 100 };
+  }
+  return view;
+}
+
 export function depthView(now: Reading, rates: Reading): View {
-  return {
-    messages: now.ready + now.unsettled,
-    messages_details: { rate: Math.round(100 * (rates.ready + rates.unsettled)) / 100 },
-    messages_ready: now.ready,
-    messages_ready_details: { rate: rates.ready },
-    messages_unacknowledged: now.unsettled,
-    messages_unacknowledged_details: { rate: rates.unsettled },
+  return Object.assign(withRates(LENGTHS, now, rates), {
     messages_delayed: now.delayed,
     messages_retrying: now.retrying,
-  };
+  });
 }
 
 export function statsView(now: Reading, rates: Reading): View {
-  return {
-    publish: now.published,
-    publish_details: { rate: rates.published },
-    deliver_get: now.delivered,
-    deliver_get_details: { rate: rates.delivered },
-    ack: now.acked,
-    ack_details: { rate: rates.acked },
-    redeliver: now.redelivered,
-    redeliver_details: { rate: rates.redelivered },
-    dead_letter: now.deadLettered,
-    dead_letter_details: { rate: rates.deadLettered },
-  };
+  return withRates(COUNTERS, now, rates);
 }
 
 export function sampleView({ atMs, reading, rates }: Sample): View {

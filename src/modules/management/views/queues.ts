@@ -4,6 +4,7 @@ import type { FollowStatus } from '../../broker/queues/features/follow/follow-st
 import { MESSAGE_TTL } from '../../broker/queues/features/message-expiry.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
 import { deadLetterQueuesOf } from '../../broker/topology/dead-letter-queues.js';
+import { effectivePolicy } from '../../broker/topology/operator-policies.js';
 import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import type { Nodes } from '../nodes.js';
 import { type History, readingOf } from '../observing/history.js';
@@ -40,7 +41,7 @@ export class QueueViews {
   /** A queue without a status cannot be reached, and gets no figures. */
   of(vhost: VirtualHost, queue: DeclaredQueue, status: QueueStatus | undefined): View {
     const { history, nodes } = this;
-    const { definition, policy, settings } = queue;
+    const { definition, policy, operatorPolicy, settings } = queue;
     const placement = nodes.placementOf(definition.id);
     const holdsDeadLetters = this.holdsDeadLetters(vhost, queue, status?.consumers);
     const view = Object.assign(queueFields(definition), {
@@ -49,8 +50,8 @@ export class QueueViews {
       ...(placement && { storage: placement.storage }),
       exclusive: definition.exclusive,
       policy: policy?.name ?? null,
-      operator_policy: null,
-      effective_policy_definition: tableView(policy?.definition),
+      operator_policy: operatorPolicy?.name ?? null,
+      effective_policy_definition: tableView(effectivePolicy(policy, operatorPolicy)),
       paused: definition.paused,
       holds_dead_letters: holdsDeadLetters,
     });

@@ -3,6 +3,7 @@ import { fieldKey } from '../../broker/message/field-equality.js';
 import type {
   BindingDefinition,
   ExchangeDefinition,
+  ParameterDefinition,
   PolicyDefinition,
   QueueDefinition,
 } from '../../broker/ports/topology-store.js';
@@ -66,6 +67,10 @@ export function propertiesKey({ routingKey, arguments: table }: ShownBinding): s
   const key = new URLSearchParams({ '': routingKey }).toString().slice(1).replaceAll('*', '%2A');
   if (Object.keys(table).length === 0) return key || '~';
   return `${key}~${createHash('sha256').update(fieldKey(table)).digest('base64url').slice(0, 12)}`;
+}
+
+export function globalParameterView({ name, value }: ParameterDefinition): View {
+  return { name, value };
 }
 
 export function policyView({ vhost, name, pattern, applyTo, definition, priority }: PolicyDefinition): View {

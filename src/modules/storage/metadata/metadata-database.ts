@@ -11,11 +11,14 @@ import { FirstSchemaMigration } from './migrations/first-schema.migration.js';
 import { LookPermissionMigration } from './migrations/look-permission.migration.js';
 import { ParametersMigration } from './migrations/parameters.migration.js';
 import { SecondFormatMigration } from './migrations/second-format.migration.js';
+import { TopicPermissionsMigration } from './migrations/topic-permissions.migration.js';
+import { VhostMetadataMigration } from './migrations/vhost-metadata.migration.js';
 import { ParameterEntity } from './parameter.entity.js';
 import { PermissionEntity } from './permission.entity.js';
 import { PolicyEntity } from './policy.entity.js';
 import { QueueEntity } from './queue.entity.js';
 import { isLocked, SQLITE_SETUP, sqliteSource } from './sqlite.js';
+import { TopicPermissionEntity } from './topic-permission.entity.js';
 import { UserEntity } from './user.entity.js';
 import { VhostEntity } from './vhost.entity.js';
 
@@ -29,6 +32,7 @@ const ENTITIES = [
   ParameterEntity,
   UserEntity,
   PermissionEntity,
+  TopicPermissionEntity,
   FactEntity,
 ].map(schemaOf);
 const MIGRATIONS = [
@@ -36,6 +40,8 @@ const MIGRATIONS = [
   SecondFormatMigration,
   ParametersMigration,
   LookPermissionMigration,
+  TopicPermissionsMigration,
+  VhostMetadataMigration,
 ];
 
 /** `meta.db`, through a data source of our own that the embedding app never sees. */

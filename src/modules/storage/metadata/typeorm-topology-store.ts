@@ -8,6 +8,7 @@ import { ParameterEntity } from './parameter.entity.js';
 import { PermissionEntity } from './permission.entity.js';
 import { PolicyEntity } from './policy.entity.js';
 import { QueueEntity } from './queue.entity.js';
+import { TopicPermissionEntity } from './topic-permission.entity.js';
 import { VhostEntity } from './vhost.entity.js';
 
 const CLOCK_OFFSET = 'clockOffsetMs';
@@ -73,6 +74,7 @@ export async function writeTopologyChanges(
       PolicyEntity,
       ParameterEntity,
       PermissionEntity,
+      TopicPermissionEntity,
     ]) {
       await manager.delete(inside, { vhost: change.vhost.name });
     }

@@ -5,6 +5,7 @@ import type { TopologyChange } from '../../broker/ports/topology-store.js';
 import { FactEntity } from './fact.entity.js';
 import { MetadataDatabase } from './metadata-database.js';
 import { PermissionEntity } from './permission.entity.js';
+import { TopicPermissionEntity } from './topic-permission.entity.js';
 import { writeTopologyChanges } from './typeorm-topology-store.js';
 import { UserEntity } from './user.entity.js';
 import { VhostEntity } from './vhost.entity.js';
@@ -23,7 +24,11 @@ export class TypeormUserStore implements UserStore {
         for (const change of await seed(vhosts.map(({ name }) => name))) await write(manager, change);
         await manager.insert(FactEntity, { name: SEEDED, value: 'true' });
       }
-      return { users: await manager.find(UserEntity), permissions: await manager.find(PermissionEntity) };
+      return {
+        users: await manager.find(UserEntity),
+        permissions: await manager.find(PermissionEntity),
+        topicPermissions: await manager.find(TopicPermissionEntity),
+      };
     });
   }
 
@@ -36,7 +41,7 @@ export class TypeormUserStore implements UserStore {
 
   clear(): Promise<void> {
     return this.database.transaction(async (manager) => {
-      for (const entity of [PermissionEntity, UserEntity])
+      for (const entity of [PermissionEntity, TopicPermissionEntity, UserEntity])
         await manager.createQueryBuilder().delete().from(entity).execute();
       await manager.delete(FactEntity, { name: SEEDED });
     });
@@ -49,9 +54,16 @@ async function write(manager: EntityManager, change: UserChange): Promise<void> 
     if (change.action === 'put')
       await manager.upsert(PermissionEntity, { ...change.permission }, ['username', 'vhost']);
     else await manager.delete(PermissionEntity, { username, vhost });
+  } else if ('topicPermission' in change) {
+    const { username, vhost, exchange } = change.topicPermission;
+    const key = { username, vhost, exchange };
+    if (change.action === 'put')
+      await manager.upsert(TopicPermissionEntity, { ...change.topicPermission }, Object.keys(key));
+    else await manager.delete(TopicPermissionEntity, key);
   } else if (change.action === 'put') await manager.upsert(UserEntity, { ...change.user }, ['name']);
   else {
-    await manager.delete(PermissionEntity, { username: change.user.name });
+    for (const entity of [PermissionEntity, TopicPermissionEntity])
+      await manager.delete(entity, { username: change.user.name });
     await manager.delete(UserEntity, { name: change.user.name });
   }
 }

@@ -55,7 +55,7 @@ export class Handshake {
   start(): void {
     const properties = {
       capabilities: Object.fromEntries(CAPABILITIES.map((name) => [name, true])),
-      cluster_name: `nestmq@${hostname()}`,
+      cluster_name: this.gateway.clusterName ?? `nestmq@${hostname()}`,
       platform: `Node.js ${process.versions.node}`,
       // Clients choose their behaviour by these two: Celery, for one, asks for another kind of prefetch.
       product: 'RabbitMQ',

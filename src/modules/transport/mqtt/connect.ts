@@ -42,6 +42,7 @@ export function loginOf(packet: IConnectPacket, clientId: string): GatewayLogin 
     password: packet.password?.toString(),
     protocol: VERSION_NAMES[packet.protocolVersion ?? 4],
     clientProperties: { client_id: clientId },
+    clientId,
     heartbeatSeconds: packet.keepalive,
   };
 }

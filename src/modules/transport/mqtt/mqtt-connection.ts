@@ -16,7 +16,7 @@ import { CONNECT_TYPE, type PacketDecoder, packetEnd, versionOf } from './packet
 import { PacketWriter } from './packet-writer.js';
 import type { MqttVhost, SessionOwner } from './mqtt-vhost.js';
 import { stored, Subscriptions } from './subscriptions.js';
-import { TOPIC_EXCHANGE } from './topics.js';
+import { swapSeparators, TOPIC_EXCHANGE } from './topics.js';
 
 /** The limit of every packet but a PUBLISH, which may have a payload beside this. */
 const MAX_CONTROL_PACKET_BYTES = 256 * KIB;
@@ -157,7 +157,7 @@ export class MqttConnection extends ProtocolConnection implements SessionOwner {
     const request = sessionRequestOf(packet);
     const login = loginOf(packet, request.clientId);
     const client = await this.logIn(login).catch(refuseLogin);
-    if (packet.will) client.require('write', 'exchange', TOPIC_EXCHANGE);
+    if (packet.will) client.requireTopic('write', TOPIC_EXCHANGE, swapSeparators(packet.will.topic));
     const vhost = await this.server.vhostNamed(login.vhost);
     const sessionPresent = await vhost.attach(request, client, this);
     this.requireOpen();

@@ -12,6 +12,8 @@ import { bindingKeyOf, parseFilter, TOPIC_EXCHANGE } from './topics.js';
 const MAX_SUBSCRIPTIONS = 1000;
 /** In a cluster this queue is placed on its client's node, so that the loss of another node does not affect it. */
 const TRANSIENT_QUEUE = { durable: false, arguments: { 'x-queue-leader-locator': 'client-local' } };
+/** A virtual host's default type does not apply, since a session needs an exclusive consumer and unlimited redeliveries. */
+const DURABLE_QUEUE = { durable: true, arguments: { 'x-queue-type': 'classic' } };
 const RETAIN_HANDLING = { always: 0, ifNew: 1 };
 
 /** SUBSCRIBE and UNSUBSCRIBE (3.8, 3.10), as bindings from `amq.topic` and consumers of their queues. */
@@ -97,7 +99,7 @@ export class Subscriptions {
     connection.requireOpen();
     if (!previous && session.subscriptions.size >= MAX_SUBSCRIPTIONS)
       throw new MqttError(REASON.quotaExceeded, `a session may have ${MAX_SUBSCRIPTIONS} subscriptions`);
-    client.require('read', 'exchange', TOPIC_EXCHANGE);
+    client.requireTopic('read', TOPIC_EXCHANGE, bindingKeyOf(subscription.filter));
     for (const permission of ['configure', 'write', 'read'] as const)
       client.require(permission, 'queue', subscription.queue);
     this.publishes.saveInFlight();
@@ -127,7 +129,7 @@ export class Subscriptions {
     const { client, connection, session } = this.context;
     if (this.consumerTags.has(queue)) return;
     connection.requireOpen();
-    await client.declareQueue(queue, shared || session.isStored ? { durable: true } : TRANSIENT_QUEUE);
+    await client.declareQueue(queue, shared || session.isStored ? DURABLE_QUEUE : TRANSIENT_QUEUE);
     const tag = await client.consume(queue, (delivery) => this.publishes.add(queue, shared, delivery), {
       prefetch: this.publishes.window,
       exclusive: !shared,

@@ -45,6 +45,10 @@ export class SocketGateway implements Gateway {
     return this.broker.context.log;
   }
 
+  get clusterName(): string | undefined {
+    return this.broker.topology.clusterName;
+  }
+
   get nodeAddresses(): string[] | undefined {
     return this.broker.context.coordinator.clientAddresses?.slice();
   }
@@ -83,7 +87,7 @@ export class SocketGateway implements Gateway {
 
   private openClient(user: User, vhost: string, request: GatewayLogin): BrokerClient {
     const { socket, tcpSocket } = this;
-    const { protocol = this.protocol, clientProperties, heartbeatSeconds } = request;
+    const { protocol = this.protocol, clientProperties, clientId, heartbeatSeconds } = request;
     if (socket.destroyed) throw new BrokerError('CONNECTION_FORCED', 'the socket closed during the login');
     const evict = (reason: BrokerError): void => {
       try {
@@ -97,7 +101,7 @@ export class SocketGateway implements Gateway {
       setTimeout(() => socket.destroy(), LINGER_MS).unref();
     };
     const connection = this.connect(user, vhost, {
-      facts: { protocol, clientProperties, heartbeatSeconds },
+      facts: { protocol, clientProperties, clientId, heartbeatSeconds },
       evict,
       traffic: () => ({ bytesIn: tcpSocket.bytesRead, bytesOut: tcpSocket.bytesWritten }),
     });

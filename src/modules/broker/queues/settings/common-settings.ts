@@ -90,10 +90,12 @@ export const COMMON_SETTINGS: readonly Setting[] = [
   // A cluster reads this one when it places a queue.
   { name: 'queue-storage', check: oneOf('replicated', 'local') },
   // The rest are RabbitMQ's hints on storage and placement, which change nothing that a client can see.
-  { name: 'queue-mode', check: oneOf('default', 'lazy') },
-  { name: 'queue-version', check: integer(1, 2) },
+  { name: 'queue-mode', check: oneOf('default', 'lazy'), inert: true },
+  { name: 'queue-version', check: integer(1, 2), inert: true },
   { name: 'queue-leader-locator', check: oneOf('client-local', 'balanced', 'random', 'least-leaders') },
-  { name: 'quorum-initial-group-size', check: integer(1) },
-  { name: 'queue-master-locator', check: anything, onlyIn: 'policies' },
-  { name: 'target-group-size', check: anything, onlyIn: 'policies' },
+  { name: 'quorum-initial-group-size', check: integer(1), inert: true },
+  { name: 'queue-master-locator', check: anything, onlyIn: 'policies', inert: true },
+  { name: 'target-group-size', check: anything, onlyIn: 'policies', inert: true },
+  { name: 'max-in-memory-length', check: integer(0), onlyIn: 'policies', inert: true },
+  { name: 'max-in-memory-bytes', check: integer(0), onlyIn: 'policies', inert: true },
 ];

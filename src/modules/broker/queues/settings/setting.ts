@@ -12,6 +12,8 @@ export interface Setting<Value = unknown> {
   readonly mayDifferOnRedeclare?: boolean;
   /** It is our own, so definitions that are exported for RabbitMQ leave it out. */
   readonly extension?: boolean;
+  /** It only tunes RabbitMQ's internals, so it is checked and stored, and has no effect. */
+  readonly inert?: boolean;
   /** Chooses the value when both an argument and a policy give one. Without this, the argument wins. */
   choose?(argument: Value, policy: Value, type: QueueTraits): Value;
 }

@@ -26,6 +26,10 @@ const POLICY_KEYS = QUEUE_SETTINGS.filter(({ onlyIn }) => onlyIn !== 'arguments'
 
 export const QUEUE_POLICY_KEYS: readonly string[] = POLICY_KEYS.map(({ name }) => name);
 
+export const INERT_POLICY_KEYS: readonly string[] = POLICY_KEYS.filter(({ inert }) => inert).map(
+  ({ name }) => name,
+);
+
 /** The settings that RabbitMQ lacks, named as in a policy. */
 export const QUEUE_EXTENSIONS: readonly string[] = QUEUE_SETTINGS.filter(({ extension }) => extension).map(
   ({ name }) => name,

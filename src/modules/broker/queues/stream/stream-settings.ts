@@ -17,6 +17,6 @@ export const STREAM_SETTINGS: readonly Setting[] = [
   MAX_AGE,
   MAX_SEGMENT_BYTES,
   // These two tune RabbitMQ's Bloom filters and replicas, and change nothing that a client can see.
-  { name: 'stream-filter-size-bytes', check: integer(16, 255) },
-  { name: 'initial-cluster-size', check: integer(1), onlyIn: 'policies' },
+  { name: 'stream-filter-size-bytes', check: integer(16, 255), inert: true },
+  { name: 'initial-cluster-size', check: integer(0), onlyIn: 'policies', inert: true },
 ];
