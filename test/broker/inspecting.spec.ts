@@ -1,4 +1,11 @@
 import { describe, expect, it } from '@jest/globals';
+import type { SearchOptions } from '../../src/modules/broker/api/types.js';
+import {
+  LIST_REDRIVES,
+  START_REDRIVE,
+  STOP_REDRIVE,
+} from '../../src/modules/broker/queues/features/dead-letters/redrive-operations.js';
+import { until } from '../support/until.js';
 import {
   after,
   bulky,
@@ -135,5 +142,74 @@ describe("a message's number", () => {
     }
     await passOne();
     expect(numbers).toEqual([...new Set(numbers)].sort((left, right) => left - right));
+  });
+});
+
+describe('a search', () => {
+  it.each(['classic', 'stream'])(
+    'of a %s queue ends its turns early, and refuses what it cannot decide',
+    async (type) => {
+      const { service } = await scene({ 'x-queue-type': type });
+      const long = 'ab'.repeat(300);
+      await Promise.all(
+        range(30).map((index) =>
+          service.publish('', 'q', `${long}ab${index}.`, { headers: { index, note: 'a'.repeat(1000) } }),
+        ),
+      );
+      const found = async (options: SearchOptions) =>
+        (await service.search('q', options)).map(({ properties }) => properties.headers!.index);
+      const progress: number[][] = [];
+      const costly = `note LIKE '%${'a'.repeat(40)}b' OR index IN (3, 29)`;
+      expect(await found({ filter: costly, onProgress: (...counts) => progress.push(counts) })).toEqual([
+        3, 29,
+      ]);
+      expect(progress.at(-1)).toEqual([30, 30]);
+      expect(await found({ text: `${long}17.` })).toEqual([17]);
+      expect(await found({ text: 'ab2', limit: 2 })).toEqual([2, 20]);
+      await expect(found({ signal: AbortSignal.abort(new Error('enough')) })).rejects.toThrow('enough');
+
+      await service.publish('', 'q', 'ab'.repeat(200_000));
+      await expect(found({ text: `${long}c` })).rejects.toThrow('steps for one message');
+    },
+  );
+
+  it('takes steps of a bounded size, and misses nothing between them', async () => {
+    const { service } = await scene();
+    await Promise.all(
+      range(21_500).map((index) => service.publish('', 'q', `<${index}>`, { deliveryMode: 1 })),
+    );
+    const steps: number[] = [];
+    const found = await service.search('q', { text: '000>', onProgress: (scanned) => steps.push(scanned) });
+    expect(found.map(({ body }) => body.toString())).toEqual(range(21).map((index) => `<${index + 1}000>`));
+    expect([steps[0] <= 21_000, steps.at(-1)]).toEqual([true, 21_500]);
+  });
+});
+
+describe('a redrive in the background', () => {
+  it('is joined by a repeat, can be stopped, and ends at a restart with each letter in one place', async () => {
+    const { service, runtime, restart, ready } = await scene();
+    const letters = range(2500).map(String);
+    await Promise.all(
+      letters.map((body) => service.publish('', 'dead', body, { headers: { 'x-original-queue': 'q' } })),
+    );
+    const dead = async () => (await runtime.broker()).topology.vhost('/').queue('dead').handle;
+    const handle = await dead();
+    const [{ id }, repeat] = await Promise.all([
+      handle.call(START_REDRIVE, {}),
+      handle.call(START_REDRIVE, {}),
+    ]);
+    expect(repeat.id).toBe(id);
+    await handle.call(STOP_REDRIVE, { id });
+    const stopped = await until(async () =>
+      (await handle.call(LIST_REDRIVES, {})).find(({ endedAtMs }) => endedAtMs),
+    );
+    expect(stopped).toMatchObject({ state: 'stopped', done: (await ready()).length });
+    expect(await ready('dead')).not.toEqual([]);
+
+    await handle.call(START_REDRIVE, {});
+    await new Promise(setImmediate);
+    await restart();
+    expect(await (await dead()).call(LIST_REDRIVES, {})).toEqual([]);
+    expect([...(await ready()), ...(await ready('dead'))]).toEqual(letters);
   });
 });

@@ -120,7 +120,7 @@ test('closes a connection, and tells its client why', async () => {
   expect((await closed)[0].message).toContain('CONNECTION_FORCED - до встречи');
 });
 
-test('publishes, tails, peeks and redrives', async () => {
+test('publishes, tails, peeks, redrives and searches', async () => {
   const { begin, run, succeed, service, runtime } = await managed();
   await Promise.all(['q', 'q.dlq'].map((name) => service.declareQueue(name)));
   const tail = begin('tail q --limit 1');
@@ -139,6 +139,15 @@ test('publishes, tails, peeks and redrives', async () => {
     stdout: 'Messages redriven: 1200\n',
     stderr: expect.stringMatching(/1200 of 1201[^]*left in place.*: 1/),
   });
+
+  await service.publish('', 'q', 'first', { headers: { 'x-dedup-id': 'once' } });
+  const repeat = 'publish q again -H x-dedup-id=once --properties {"headers":{"n":1234567890123456789}}';
+  await service.declareQueue('new');
+  await Promise.all(['q', 'new'].map((name) => service.bind(name, 'amq.fanout')));
+  expect(await succeed(`${repeat} -e amq.fanout`)).toBe('Published to new. Dropped as a repeat by q.\n');
+  expect(await succeed('search new gai --filter n=1234567890123456789')).toMatch(
+    /\nnew\tready\t\d+\t\t\tagain\n$/,
+  );
 });
 
 test('backs up a broker under traffic, with all that was confirmed before', async () => {

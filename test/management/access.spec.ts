@@ -2,6 +2,8 @@ import { once } from 'node:events';
 import { get } from 'node:https';
 import { expect, test } from '@jest/globals';
 import { connect, credentials } from 'amqplib';
+import { mqttClient } from '../mqtt/clients.js';
+import { openStomp } from '../stomp/clients.js';
 import { openChannel, startBroker } from '../support/broker.js';
 import { eventually } from '../support/until.js';
 import { apiClient, basic, EVERYTHING, names, startManaged } from './api-client.js';
@@ -281,4 +283,78 @@ test('serves TLS, and logs a client in by its certificate', async () => {
     'response',
   );
   expect(response.resume().statusCode).toBe(200);
+});
+
+test('lets a user who may only look see messages, and change nothing by any route or protocol', async () => {
+  const broker = await startManaged({ mqttPort: 0, stompPort: 0 });
+  const { api, addUser } = broker;
+  for (const name of ['orders', 'secret']) {
+    await api.put(`queues/%2F/${name}`);
+    await api.post('exchanges/%2F/amq.default/publish', { routing_key: name, payload: name });
+  }
+  const support = await addUser('support', 'policymaker', { look: '^orders$' });
+  expect((await support.get('queues/%2F/orders/messages')).items).toMatchObject([{ payload: 'orders' }]);
+  for (const path of ['queues/%2F/orders/errors', 'queues/%2F/orders/jobs', 'vhosts/%2F/trace'])
+    await support.get(path);
+  expect(await support.status('GET', 'queues/%2F/secret/messages')).toBe(401);
+  expect(await support.status('GET', 'aliveness-test/%2F')).toBe(401);
+  const nothing = { configure: false, write: false, read: false, publish: false };
+  expect((await support.get('queues/%2F/orders')).allowed).toEqual({ ...nothing, look: true });
+
+  // With a right to something else, the virtual host is open, and each route has to refuse by itself.
+  const mixed = await addUser('mixed', 'management', { look: '.*', read: '^other$' });
+  const selection = { ids: (await api.get('queues/%2F/orders/messages')).items.map(({ id }: any) => id) };
+  const bodies: Record<string, object> = {
+    get: { count: 1, ackmode: 'ack_requeue_false' },
+    seek: { from: 'first' },
+    search: {},
+    redrives: {},
+  };
+  const before = await api.get('definitions');
+  const accepted = new Set<string>();
+  for (const [route, methods] of Object.entries<object>((await api.get('openapi.json')).paths)) {
+    const path = route.replace('{vhost}', '%2F').replace(/\{\w+\}/g, 'orders');
+    const body = bodies[route.split('/').at(-1)!] ?? selection;
+    for (const method of Object.keys(methods).filter((each) => each !== 'get')) {
+      for (const user of [support, mixed])
+        if ((await user.status(method.toUpperCase(), path, body)) < 300) accepted.add(route);
+    }
+  }
+  // These change nothing but the user's own login and connections.
+  expect([...accepted].filter((route) => !route.startsWith('/api/previews/')).sort()).toEqual([
+    '/api/connections/username/{user}',
+    '/api/logout',
+    '/api/queues/{vhost}/{name}/messages/search',
+  ]);
+  expect(
+    await support.status('PUT', 'policies/%2F/p', { pattern: '', definition: { 'max-length': 0 } }),
+  ).toBe(401);
+  expect(await api.get('definitions')).toEqual(before);
+  expect((await api.get('queues/%2F/orders')).messages_ready).toBe(1);
+
+  await expect(connect(support.url)).rejects.toThrow();
+  await expect((await openChannel(mixed.url)).get('orders')).rejects.toThrow('ACCESS_REFUSED');
+  const login = { username: 'support', password: 'support' };
+  await expect(mqttClient(`mqtt://127.0.0.1:${broker.portOf('mqtt')}`, login)).rejects.toThrow(
+    'Not authorized',
+  );
+  const stomp = await openStomp(broker.portOf('stomp'), { login: 'support', passcode: 'support' });
+  expect(stomp.greeting).toMatchObject({ command: 'ERROR', body: expect.stringContaining('may only look') });
+});
+
+test('keeps the permission look in definitions, and gives RabbitMQ nothing in its place', async () => {
+  const { api, addUser } = await startManaged();
+  await addUser('support', 'management', { look: '.*' });
+  await addUser('mixed', 'management', { look: '.*', read: '^own' });
+  const none = { vhost: '/', configure: '', write: '', read: '' };
+  const definitions = await api.get('definitions');
+  const portable = await api.get('definitions?for_rabbitmq=true');
+  expect(portable.permissions.slice(1)).toEqual([{ user: 'mixed', ...none, read: '^own' }]);
+  expect(portable.left_out).toContain("the permission look of user 'support' in vhost '/'");
+
+  await api.put('permissions/%2F/support', none);
+  expect(await api.get('permissions/%2F/support')).toEqual({ user: 'support', ...none });
+  await api.post('definitions', definitions);
+  expect(await api.get('permissions/%2F/support')).toEqual({ user: 'support', ...none, look: '.*' });
+  expect(await api.status('PUT', 'permissions/%2F/support', { ...none, look: '(' })).toBe(400);
 });

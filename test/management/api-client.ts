@@ -52,7 +52,7 @@ export async function startManaged(
     addUser: async (
       name: string,
       tags: string,
-      patterns?: { configure?: string; write?: string; read?: string },
+      patterns?: { configure?: string; write?: string; read?: string; look?: string },
       vhost = '/',
     ) => {
       const { passwordHash } = await broker.runtime.directory.passwords.hash(

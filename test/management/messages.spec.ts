@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { eventually } from '../support/until.js';
-import { names, startManaged } from './api-client.js';
+import { eventually, until } from '../support/until.js';
+import { EVERYTHING, names, startManaged } from './api-client.js';
 
 const payloads = (items: Array<{ payload: string }>) => items.map(({ payload }) => payload);
 
@@ -107,6 +107,169 @@ test('groups dead letters by error, and redrives them in batches', async () => {
     1,
     ['declined', 'declined', 'declined'],
   ]);
+});
+
+const failedIn = (queue: string, error = 'down') => ({
+  headers: { 'x-original-queue': queue, 'x-error': error },
+});
+
+test('searches every state and the dead letters by text, headers and number', async () => {
+  const { api, addUser, service, channel: open } = await startManaged();
+  const channel = await open();
+  await channel.assertQueue('q', { arguments: { 'x-retry-delays': [600_000] } });
+  await channel.assertQueue('q.dlq');
+  const put = (state: string, headers = {}) =>
+    channel.put('q', `né ${state}`, { headers: { state, ...headers } });
+  await put('retrying');
+  channel.reject((await channel.get('q')) || undefined!);
+  await put('unacked', { 'x-order-key': 'k' });
+  await channel.get('q');
+  await put('parked', { 'x-order-key': 'k' });
+  await channel.get('q');
+  await put('ready');
+  await put('delayed', { 'x-deliver-after': 600_000 });
+  await channel.put('q', 'other');
+  const error = 'ошибка\n'.repeat(580);
+  await service.publish('', 'q.dlq', 'né dead', failedIn('q', error));
+  await service.publish('', 'q.dlq', 'né, but of another queue', failedIn('elsewhere'));
+  const search = async (query: object, client: Pick<typeof api, 'post'> = api) => {
+    const pages = [];
+    do
+      pages.push(
+        await client.post('queues/%2F/q/messages/search', { ...query, cursor: pages.at(-1)?.cursor }),
+      );
+    while (pages.at(-1).cursor !== null);
+    return { pages, items: pages.flatMap(({ items }) => items) };
+  };
+
+  const { pages, items } = await search({ text: ' né\n', limit: 1 });
+  expect(
+    items.map(({ queue, state, parked, payload }) => [queue, parked ? 'parked' : state, payload]),
+  ).toEqual([
+    ...['delayed', 'retrying', 'parked', 'ready', 'unacked'].map((state) => ['q', state, `né ${state}`]),
+    ['q.dlq', 'ready', 'né dead'],
+  ]);
+  expect([pages.reduce((sum, { scanned }) => sum + scanned, 0), pages[0].total]).toEqual([8, 8]);
+  const found = async (query: object) => payloads((await search(query)).items);
+  expect(await found({ filter: "state LIKE 're%'" })).toEqual(['né retrying', 'né ready']);
+  expect(await found({ id: items[0].id })).toEqual(['né delayed']);
+  expect(await found({ text: 'né', states: ['dead', 'unacked'] })).toEqual(['né unacked', 'né dead']);
+  expect(await found({ error })).toEqual(['né dead']);
+  const byUrl = await api.get(`queues/%2F/q.dlq/messages?error=${encodeURIComponent(error)}`);
+  expect(payloads(byUrl.items)).toEqual(['né dead']);
+  for (const bad of [{ filter: 'state =' }, { txet: 'x' }, { cursor: 'x.ready.0' }, { states: [] }])
+    expect(await api.status('POST', 'queues/%2F/q/messages/search', bad)).toBe(400);
+
+  const looking = await search({ text: 'dead' }, await addUser('support', 'management', { look: '^q$' }));
+  expect([looking.items, looking.pages[0].unsearched_queues]).toEqual([[], ['q.dlq']]);
+});
+
+test('redrives in the background, once each, the letters that were there at the start', async () => {
+  const { api, service, addUser } = await startManaged();
+  await Promise.all(['q', 'q.dlq'].map((name) => service.declareQueue(name)));
+  await Promise.all(
+    Array.from({ length: 1400 }, (_, index) =>
+      service.publish('', 'q.dlq', `${index}`, failedIn(index < 100 ? 'gone' : 'q')),
+    ),
+  );
+  const seen: string[] = [];
+  const failAgain = async ({ body }: { body: Buffer }) => {
+    seen.push(body.toString());
+    await service.publish('', 'q.dlq', body, failedIn('q'));
+  };
+  await service.consume('q', failAgain, { noAck: true });
+  const redrive = async (selection: object) => {
+    const { id } = await api.post('queues/%2F/q.dlq/redrives', selection);
+    return until(async () =>
+      (await api.get('queues/%2F/q.dlq/redrives')).find((each: any) => each.id === id && each.ended_at),
+    );
+  };
+  const first = await redrive({});
+  expect(first).toMatchObject({ state: 'finished', done: 1300, skipped: 100, scanned: 1400, total: 1400 });
+  await until(async () => (await service.checkQueue('q.dlq')).messageCount === 1400);
+  expect(await redrive(first.selection)).toMatchObject({ done: 0, skipped: 100 });
+  expect([seen.length, new Set(seen).size]).toEqual([1300, 1300]);
+  expect(await redrive({ error: 'down', limit: 2 })).toMatchObject({ done: 2 });
+
+  const reader = await addUser('reader', 'management', { read: '.*' });
+  expect(await reader.status('POST', 'queues/%2F/q.dlq/redrives', {})).toBe(401);
+  expect(await api.status('POST', 'queues/%2F/q.dlq/redrives', { eror: 'down' })).toBe(400);
+  expect(await api.status('DELETE', 'queues/%2F/q.dlq/redrives/none')).toBe(404);
+});
+
+test('redrives a dead letter with a new body, or leaves it as it was', async () => {
+  const { api, service, restart, addUser, channel: open } = await startManaged({ maxMessageBytes: 100 });
+  await service.declareQueue('q', { arguments: { 'x-max-length': 1 } });
+  await service.declareQueue('q.dlq');
+  const channel = await open();
+  for (const body of ['first', 'second'])
+    await channel.put('q.dlq', body, { ...failedIn('q'), messageId: body, userId: 'guest' });
+  const [first, second] = (await api.get('queues/%2F/q.dlq/messages')).items;
+  const editor = await addUser('ada', 'management', EVERYTHING);
+  const edit = ({ id }: { id: number }, payload: string, client = editor) =>
+    client.call('POST', `queues/%2F/q.dlq/messages/${id}/redrive`, { payload });
+  expect((await edit(first, 'x'.repeat(101))).status).toBe(400);
+  expect((await edit(first, 'x', await addUser('reader', 'management', { read: '.*' }))).status).toBe(401);
+  expect((await edit(first, 'fixed')).body).toEqual({ done: 1, skipped: 0 });
+  expect((await edit(first, 'again')).body).toEqual({ done: 0, skipped: 0 });
+  expect((await edit(second, 'no room')).body).toEqual({ done: 0, skipped: 1 });
+  await restart();
+  const contents = async (queue: string) =>
+    (await service.browse(queue)).map(({ body, properties }) => [body.toString(), properties]);
+  expect(await contents('q')).toEqual([
+    ['fixed', { messageId: 'first', deliveryMode: 2, headers: { 'x-edited-by': 'ada' } }],
+  ]);
+  expect(await contents('q.dlq')).toEqual([['second', expect.objectContaining({ userId: 'guest' })]]);
+});
+
+test('says what each queue did with a publish, and keeps large integers whole', async () => {
+  const { api, service } = await startManaged();
+  const kinds = {
+    full: { 'x-max-length': 1, 'x-overflow': 'reject-publish' },
+    log: { 'x-queue-type': 'stream' },
+    q: {},
+  };
+  for (const [name, args] of Object.entries(kinds)) {
+    await service.declareQueue(name, { arguments: args });
+    await service.bind(name, 'amq.fanout');
+  }
+  const publish = (headers: string, exchange = 'amq.fanout') =>
+    api.call(
+      'POST',
+      `exchanges/%2F/${exchange}/publish`,
+      `{"routing_key":"q","payload":"","properties":{"headers":${headers}}}`,
+    );
+  const first =
+    '{"x-dedup-id":"a","n":[1234567890123456789,-9007199254740993,100000000000000000000,0.12345678901234567]}';
+  expect((await publish(first)).body).toEqual({ routed: true });
+  expect((await service.browse('q'))[0].properties.headers!.n).toEqual([
+    1234567890123456789n,
+    -9007199254740993n,
+    1e20,
+    0.12345678901234567,
+  ]);
+  expect((await publish('{"n":18446744073709551615}')).body.reason).toContain('does not fit in 64 bits');
+  expect((await publish(first)).body).toEqual({
+    routed: true,
+    accepted_by: [],
+    duplicate_in: ['full', 'log', 'q'],
+    refused_by: [],
+  });
+  expect(await publish('{}')).toMatchObject({
+    status: 400,
+    body: {
+      error: 'bad_request',
+      reason: expect.stringContaining("by 'full', but taken by 'log', 'q'"),
+      accepted_by: ['log', 'q'],
+      refused_by: ['full'],
+    },
+  });
+  await publish('{"x-nestmq-job-id":"j"}', 'amq.default');
+  expect((await publish('{"x-nestmq-job-id":"j"}', 'amq.default')).body.duplicate_in).toEqual(['q']);
+
+  await api.post('bindings/%2F/e/amq.headers/q/q', '{"arguments":{"n":1234567890123456789}}');
+  expect((await publish('{"n":1234567890123456789}', 'amq.headers')).body).toEqual({ routed: true });
+  expect((await publish('{"n":1234567890123456788}', 'amq.headers')).body).toEqual({ routed: false });
 });
 
 test('pauses and resumes', async () => {
