@@ -3,10 +3,16 @@ const UNREACHABLE = 0;
 /** What a proxy answers for a broker that it cannot reach. */
 const GATEWAY_STATUSES = [502, 503, 504];
 
+interface Refusal {
+  reason?: string;
+  detail?: string;
+}
+
 class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,
+    readonly answer?: Refusal,
   ) {
     super(message);
   }
@@ -14,6 +20,9 @@ class ApiError extends Error {
 
 export const statusOf = (error: unknown): number | undefined =>
   error instanceof ApiError ? error.status : undefined;
+/** The body of a refusal, which may say more than its reason. */
+export const answerIn = (error: unknown): object | undefined =>
+  error instanceof ApiError ? error.answer : undefined;
 export const isUnreachable = (error: unknown): boolean => statusOf(error) === UNREACHABLE;
 
 /** A template tag that makes each value one segment of a path. */
@@ -42,9 +51,10 @@ export async function request<Answer = void>(
   }
   const { status, ok, text } = await send(method, url, body, signal);
   if (ok) return (text ? JSON.parse(text) : undefined) as Answer;
-  const reason = reasonIn(text);
+  const refusal = refusalIn(text);
+  const reason = refusal?.detail ?? refusal?.reason;
   if (reason === undefined && GATEWAY_STATUSES.includes(status)) throw unreachable(method);
-  throw new ApiError(status, reason ?? `The broker answered with status ${status}.`);
+  throw new ApiError(status, reason ?? `The broker answered with status ${status}.`, refusal);
 }
 
 async function send(
@@ -75,10 +85,9 @@ function unreachable(method: Method): ApiError {
   return new ApiError(UNREACHABLE, `The broker did not answer.${doubt}`);
 }
 
-function reasonIn(text: string): string | undefined {
+function refusalIn(text: string): Refusal | undefined {
   try {
-    const { reason, detail } = JSON.parse(text) as { reason?: string; detail?: string };
-    return detail ?? reason;
+    return JSON.parse(text) as Refusal;
   } catch {
     return undefined;
   }

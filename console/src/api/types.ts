@@ -107,7 +107,7 @@ export interface Queue extends Depth {
   attention: Concern[];
 }
 
-export type Allowed = Record<'configure' | 'write' | 'read' | 'publish', boolean>;
+export type Allowed = Record<'configure' | 'write' | 'read' | 'look' | 'publish', boolean>;
 
 export interface QueueDetails extends Queue {
   consumer_details: Consumer[];

@@ -90,10 +90,16 @@ export class Answers {
   }
 }
 
+/** An integer that a `number` would round is sent as it was typed. TypeScript does not know `rawJSON` yet. */
+function keepLargeInteger(_key: string, value: unknown, context?: { source: string }): unknown {
+  if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
+  return (JSON as JSON & { rawJSON: (text: string) => object }).rawJSON(context!.source);
+}
+
 export function parseTable(text: string, subject: string): object {
   let table: unknown;
   try {
-    table = JSON.parse(text.trim() || '{}');
+    table = JSON.parse(text.trim() || '{}', keepLargeInteger);
   } catch (cause) {
     throw new Error(`Cannot read the ${subject} as JSON: ${(cause as Error).message}`, { cause });
   }

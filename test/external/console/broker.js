@@ -38,6 +38,7 @@ export async function startBroker(...flags) {
   let child;
   const broker = {
     url: `http://127.0.0.1:${managementPort}/`,
+    amqpUrl: `amqp://guest:guest@127.0.0.1:${port}`,
     async start() {
       const settings = ['--data-dir', dataDir, '--port', port, '--management-port', managementPort, ...flags];
       child = spawn(process.execPath, [CLI, 'start', ...settings], {

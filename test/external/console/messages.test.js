@@ -1,10 +1,12 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { eventually } from './broker.js';
+import { startWorker } from './nest-worker.js';
 import { useConsole } from './suite.js';
 
 const suite = useConsole();
 const openQueue = (t, name, view) => suite.open(t, '/queues/queue', { vhost: '/', name, ...view });
+const failedIn = (queue, error = 'down') => ({ headers: { 'x-original-queue': queue, 'x-error': error } });
 const hasReady = (name, count) =>
   eventually(async () => assert.equal((await suite.channel.checkQueue(name)).messageCount, count));
 
@@ -39,21 +41,181 @@ test('finds dead letters by their error from the overview, and redrives one, a g
   await hasReady('payments', 452);
 });
 
-test('a redrive shows its progress, and stops when its dialog closes', async (t) => {
-  await suite.channel.deadLetter(
-    'bulk',
-    Object.fromEntries(Array.from({ length: 500 }, (_, index) => [`m${index}`, 'down'])),
-  );
+test('a redrive outlives its tab, and sends no letter twice though all fail again', async (t) => {
+  const { channel } = suite;
+  await Promise.all(['bulk', 'bulk.dlq'].map((name) => channel.assertQueue(name)));
+  const fail = (body, queue) => channel.sendToQueue('bulk.dlq', Buffer.from(body), failedIn(queue));
+  for (let index = 0; index < 400; index++) fail(`${index}`, index < 100 ? 'nowhere' : 'bulk');
+  await hasReady('bulk.dlq', 400);
+  const seen = [];
+  await channel.consume('bulk', ({ content }) => seen.push(`${content}`) && fail(content, 'bulk'), {
+    noAck: true,
+  });
   const tab = await openQueue(t, 'bulk.dlq');
-  const batches = [];
-  await tab.route('**/redrive', (route) => (batches.push(route) === 1 ? route.continue() : undefined));
   await tab.button('Redrive all').click();
-  await tab.button('Redrive', tab.dialog('Redrive 500 messages?')).click();
-  await tab.sees('200 of 500');
+  const started = tab.waitForResponse((response) => response.status() === 202);
+  await tab.button('Redrive', tab.dialog('Redrive 400 messages?')).click();
+  await started;
+  await tab.reload();
+  await tab.sees(/The last redrive.*Redrove 300 messages. 100 stayed/);
+  await hasReady('bulk.dlq', 400);
+  assert.deepEqual([seen.length, new Set(seen).size], [300, 300]);
+
+  // A real redrive is over too soon to be watched.
+  const running = { id: 'r', state: 'running', selection: {}, done: 150, scanned: 250, total: 400 };
+  await tab.route('**/redrives', (route) => route.fulfill({ json: [running] }));
+  await tab.button('Refresh').click();
+  await tab.sees('150 sent back, 250 of 400 looked at');
+  await tab.button('Stop redrive').waitFor();
+  await tab.unroute('**/redrives');
+  await tab.sees('A restart or a move of the queue ended a redrive.');
+});
+
+test('shows letters that arrive in an empty list, and does not call a redrive of none a success', async (t) => {
+  await Promise.all(['late', 'late.dlq'].map((name) => suite.channel.assertQueue(name)));
+  const tab = await openQueue(t, 'late.dlq');
+  await tab.sees('There are no dead letters.');
+  await tab.sees('There are no ready messages.');
+  const error = 'ошибка\n'.repeat(580);
+  await suite.channel.put('late.dlq', 'short', { ...failedIn('late'), messageId: 'other' });
+  await suite.channel.put('late.dlq', 'long', { ...failedIn('late', error), messageId: 'long' });
+  await tab.link('other').waitFor();
+  await tab.getByRole('link', { name: /^ошибка/ }).click();
+  await tab.link('other').waitFor({ state: 'detached' });
+  await tab.link('long').waitFor();
+
+  await tab
+    .button('Redrive', tab.getByRole('table', { name: 'Errors' }))
+    .first()
+    .click();
+  await suite.channel.purgeQueue('late.dlq');
+  await tab.button('Redrive', tab.dialog('Redrive 1 message?')).click();
+  await tab.sees('Nothing was redriven', tab.getByRole('alert'));
+});
+
+test('edits and redrives what failed in a Nest handler', async (t) => {
+  const worker = await startWorker(t, suite.broker, 'emails', ({ to }) => {
+    if (!to.includes('@')) throw new Error(`cannot send to ${to}`, { cause: new TypeError('no domain') });
+  });
+  await worker.publish({ to: 'ada' }, 'welcome');
+  await hasReady('emails.dlq', 1);
+  const tab = await openQueue(t, 'emails.dlq');
+  await tab.getByRole('link', { name: /cannot send to ada.*no domain/ }).click();
+  await tab.link('welcome').click();
+  await tab.button('Edit and redrive').click();
+  const [form, body] = [tab.dialog('Edit welcome'), tab.getByLabel('New body')];
+  const fixed = (await body.inputValue()).replace('ada', 'ada@example.com');
+  await body.fill(fixed.slice(1));
+  await tab.button('Redrive', form).click();
+  await tab.sees('The body was JSON, and this is not.', form);
+  await body.fill(fixed);
+  await tab.button('Redrive', form).dblclick();
+  await tab.sees('Redrove welcome to emails, with the new body.');
+  await tab.sees('There are no dead letters.');
+  await eventually(() => assert.deepEqual(worker.handled, [{ to: 'ada@example.com' }]));
+});
+
+test('acts once on a double click, and says when a message has gone', async (t) => {
+  const { channel } = suite;
+  await Promise.all(['twice', 'twice.dlq'].map((name) => channel.assertQueue(name)));
+  for (const messageId of ['one', 'two']) {
+    await channel.put('twice', '', { messageId, headers: { 'x-deliver-after': 3_600_000 } });
+    await channel.put('twice.dlq', '', { messageId, ...failedIn('twice') });
+  }
+  const tab = await openQueue(t, 'twice.dlq');
+  // The second click comes when the next row has moved under the pointer.
+  const doubleClick = async (label) => {
+    await tab
+      .button(label, tab.getByRole('table', { name: 'Messages' }))
+      .first()
+      .click();
+    await tab.link('one').waitFor({ state: 'detached' });
+    await tab.mouse.down({ clickCount: 2 });
+    await tab.mouse.up({ clickCount: 2 });
+  };
+  await doubleClick('Redrive');
+  await tab.visit('/queues/queue', { vhost: '/', name: 'twice', tab: 'delayed' });
+  await tab.link('Delayed 2').waitFor();
+  await doubleClick('Release');
+
+  await tab.button('Cancel delivery', tab.row('two')).click();
+  assert.equal((await suite.broker.api('POST', 'queues/%2F/twice/messages/release', {})).done, 1);
+  await tab.button('Cancel message').click();
+  await tab.sees('There are no delayed messages.');
+  await tab.sees('two is no longer delayed, so nothing was done.', tab.dialog('Cancel two?'));
+  await tab.button('Back').click();
+  await tab.link('Ready 3').click();
+  await tab.button('Delete', tab.row('two')).click();
+  for (let taken = 0; taken < 3; taken++) await channel.get('twice');
+  await tab.button('Delete message').click();
+  await tab.sees('There are no ready messages.');
+  await tab.sees('two is no longer ready, so nothing was done.', tab.dialog('Delete two?'));
+  await hasReady('twice.dlq', 1);
+});
+
+test('publishes once, with large integers whole, and says what each queue did', async (t) => {
+  const { channel } = suite;
+  await channel.assertExchange('both', 'fanout');
+  await channel.assertQueue('roomy');
+  await channel.assertQueue('tight', { arguments: { 'x-max-length': 1, 'x-overflow': 'reject-publish' } });
+  for (const name of ['roomy', 'tight']) await channel.bindQueue(name, 'both', '');
+  const tab = await suite.open(t, '/exchanges/exchange', { vhost: '/', name: 'both' });
+  const publish = async (headers) => {
+    await tab.button('Publish').click();
+    await tab.getByLabel('Headers').fill(headers);
+    await tab.button('Publish', tab.dialog('Publish')).dblclick();
+  };
+  await publish('{"n": 1234567890123456789, "x-dedup-id": "a"}');
+  await tab.sees('Published 1 message.');
+  await publish('{"x-dedup-id": "a"}');
+  await tab.sees('Not published: roomy, tight dropped it as a repeat');
+  await tab.button('Back').click();
+  await publish('{}');
+  await tab.sees('Published to roomy only. tight refused it');
+  await hasReady('roomy', 2);
+  const search = { tab: 'ready', by: 'filter', find: 'n = 1234567890123456789' };
+  await tab.visit('/queues/queue', { vhost: '/', name: 'roomy', ...search });
+  await tab.getByRole('link', { name: /^#\d+$/ }).click();
+  await tab.sees('n: 1234567890123456789');
+});
+
+test('searches all states with progress, and offers someone who only looks no action', async (t) => {
+  const { channel, broker } = suite;
+  await Promise.all(['sought', 'sought.dlq'].map((name) => channel.assertQueue(name)));
+  await channel.put('sought', 'for ada', { messageId: 'waits', headers: { 'x-deliver-after': 3_600_000 } });
+  await channel.put('sought', 'for bob', { messageId: 'unrelated' });
+  await channel.put('sought.dlq', 'for ada', { messageId: 'died', ...failedIn('sought') });
+  await broker.api('PUT', 'users/support', { password: 'support', tags: 'management' });
+  await broker.api('PUT', 'permissions/%2F/support', { configure: '', write: '', read: '', look: '.*' });
+  const tab = await suite.open(
+    t,
+    '/queues/queue',
+    { vhost: '/', name: 'sought', tab: 'ready' },
+    { user: 'support' },
+  );
+  await tab.link('unrelated').waitFor();
+  const steps = [];
+  await tab.route('**/search', (route) => (steps.push(route) === 2 ? undefined : route.continue()));
+  await tab.getByLabel('Search for').fill('  ada ');
+  await tab.button('Find').click();
+  await tab.sees('Searched 1 of 3 messages…');
+  await tab.sees('delayed', tab.row('waits'));
+  await tab.button('Stop').click();
+  await eventually(() => steps[1].continue());
+  await tab.sees('Searched 2 of 3 messages. Press Next to search on.');
+  await tab.button('Next').click();
+  await tab.sees('dead letter in sought.dlq', tab.row('died'));
+  assert.deepEqual(await tab.accessibilityFaults(), []);
+  await tab.link('died').click();
+  await tab.sees('for ada', tab.dialog('Message died'));
+  const [number] = (await tab.dialog('Message died').textContent()).match(/#\d+/);
+  assert.deepEqual(await tab.dialog('Message died').getByRole('button').allTextContents(), ['Close']);
   await tab.button('Close').click();
-  await eventually(() => batches[1].continue());
-  await tab.sees('Redrove 400 messages.');
-  await hasReady('bulk.dlq', 100);
+  await tab.getByLabel('Search by', { exact: true }).selectOption('number');
+  await tab.getByLabel('Search for').fill(` ${number}`);
+  await tab.button('Find').click();
+  await tab.sees('ready', tab.row('died'));
+  assert.equal(await tab.getByRole('button', { name: /Redrive|Delete|Purge/ }).count(), 0);
 });
 
 test('says so when dead letters have no queue to go back to', async (t) => {
@@ -104,7 +266,7 @@ test('cancels one delayed message and releases another', async (t) => {
 
 test('pages, searches and deletes, and leaves the other messages as they were', async (t) => {
   await suite.channel.assertQueue('backlog');
-  for (let index = 0; index < 60; index++) {
+  for (let index = 0; index < 51; index++) {
     await suite.channel.put('backlog', 'body', {
       messageId: `m-${index}`,
       headers: { 'x-key': `order-${index}` },
@@ -112,15 +274,21 @@ test('pages, searches and deletes, and leaves the other messages as they were', 
   }
   const tab = await openQueue(t, 'backlog', { tab: 'ready' });
   await tab.button('Next').click();
-  await tab.link('m-59').waitFor();
+  await tab.submit(tab.button('Delete', tab.row('m-50')));
+  await tab.link('m-0').waitFor();
+  // Opening a message leaves no step in the history.
+  const steps = await tab.evaluate('history.length');
+  await tab.link('m-1').click();
+  await tab.button('Close').click();
+  assert.equal(await tab.evaluate('history.length'), steps);
   await tab.getByLabel('Search by').selectOption('key');
-  await tab.getByLabel('Id or key').fill('order-7');
+  await tab.getByLabel('Search for').fill('order-7');
   await tab.button('Find').click();
   await tab.link('m-7').click();
   await tab.reload();
   await tab.submit(tab.button('Delete', tab.dialog('Message m-7')));
-  await tab.sees('No ready message matches.');
-  await hasReady('backlog', 59);
+  await tab.sees('No message matches.');
+  await hasReady('backlog', 49);
   const { fields, properties } = await suite.channel.get('backlog');
   assert.deepEqual([properties.messageId, fields.redelivered], ['m-0', false]);
   await tab.visit('/queues/queue', { vhost: '/', name: 'backlog', tab: 'unacked' });

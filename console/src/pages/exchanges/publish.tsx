@@ -1,8 +1,9 @@
 import type { ReactNode } from 'react';
-import { exchangePath, request } from '../../api/request';
+import { answerIn, exchangePath, request } from '../../api/request';
 import { Action } from '../../components/action';
 import { type Answers, TextArea, TextField } from '../../components/fields';
-import { exchangeLabel } from '../../format';
+import type { Report } from '../../components/toasts';
+import { count, exchangeLabel } from '../../format';
 
 interface Props {
   readonly vhost: string;
@@ -11,27 +12,53 @@ interface Props {
   readonly headers?: string;
 }
 
+/** It names queues only if they did not all simply take the message. */
+interface Receipt extends Partial<Record<'accepted_by' | 'duplicate_in' | 'refused_by', string[]>> {
+  routed?: boolean;
+}
+
 const PERSISTENT = 2;
+const MAX_NAMED = 5;
+
+function named(queues: readonly string[]): string {
+  const more = queues.length > MAX_NAMED ? ` and ${count(queues.length - MAX_NAMED)} more` : '';
+  return queues.slice(0, MAX_NAMED).join(', ') + more;
+}
+
+function reportOf({ routed, accepted_by: takers, duplicate_in = [], refused_by = [] }: Receipt): Report {
+  if (routed === false) throw new Error('No queue took the message.');
+  if (!takers) return 'Published 1 message.';
+  const rest = [
+    duplicate_in.length > 0 && `${named(duplicate_in)} dropped it as a repeat of an earlier message.`,
+    refused_by.length > 0 && `${named(refused_by)} refused it: a queue is full, or the disk failed.`,
+  ]
+    .filter(Boolean)
+    .join(' ');
+  if (takers.length === 0) throw new Error(`Not published: ${rest}`);
+  return { warning: `Published to ${named(takers)} only. ${rest}` };
+}
 
 export function Publish({ vhost, exchange, routingKey, headers }: Props): ReactNode {
-  const publish = async (answers: Answers): Promise<string> => {
-    const { routed } = await request<{ routed: boolean }>(
-      'POST',
-      `${exchangePath(vhost, exchange)}/publish`,
-      {
-        routing_key: answers.text('key'),
-        payload: answers.text('body'),
-        payload_encoding: 'string',
-        properties: {
-          delivery_mode: PERSISTENT,
-          message_id: answers.text('id') || undefined,
-          content_type: answers.text('type') || undefined,
-          headers: answers.table('headers'),
-        },
+  const publish = async (answers: Answers): Promise<Report> => {
+    const message = {
+      routing_key: answers.text('key'),
+      payload: answers.text('body'),
+      payload_encoding: 'string',
+      properties: {
+        delivery_mode: PERSISTENT,
+        message_id: answers.text('id') || undefined,
+        content_type: answers.text('type') || undefined,
+        headers: answers.table('headers'),
       },
-    );
-    if (!routed) throw new Error('No queue took the message.');
-    return 'Published 1 message.';
+    };
+    try {
+      return reportOf(await request<Receipt>('POST', `${exchangePath(vhost, exchange)}/publish`, message));
+    } catch (error) {
+      // The dialog must close if any queue has the message, since a second press would give it another.
+      const receipt = answerIn(error) as Receipt | undefined;
+      if (receipt?.accepted_by?.length) return reportOf(receipt);
+      throw error;
+    }
   };
   return (
     <Action label="Publish" title={`Publish to the exchange ${exchangeLabel(exchange)}`} perform={publish}>

@@ -29,6 +29,13 @@ export function indentJson(json: string): Token[] | undefined {
   });
 }
 
+/** What was typed in place of a body. A text area loses carriage returns, and JSON that breaks is a slip of the hand. */
+export function editedBody(original: string, typed: string): string {
+  if (/^\s*[[{]/.test(original) && indentJson(original) && !indentJson(typed))
+    throw new Error('The body was JSON, and this is not. Nothing was redriven.');
+  return original.includes('\r\n') ? typed.replace(/\r?\n/g, '\r\n') : typed;
+}
+
 /** The bytes of a body that is not meant for reading. Protobuf is often valid UTF-8, full of control characters. */
 export function binaryOf({ payload, payload_encoding }: Message): Uint8Array | undefined {
   if (payload_encoding === 'base64') return Uint8Array.from(atob(payload), (letter) => letter.charCodeAt(0));

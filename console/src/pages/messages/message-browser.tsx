@@ -1,124 +1,123 @@
 import { useQueryClient } from '@tanstack/react-query';
-import type { ReactNode } from 'react';
-import { Link } from 'react-router';
-import { useApi } from '../../api/queries';
-import { queuePath } from '../../api/request';
-import type { Message, MessagePage, MessageState, QueueDetails } from '../../api/types';
+import { type ReactNode, useEffect } from 'react';
+import type { MessageState, QueueDetails } from '../../api/types';
 import { Card } from '../../components/layout';
-import { queueUrl } from '../../components/links';
 import { Loaded } from '../../components/loaded';
-import { type Column, PAGE_SIZE, Table } from '../../components/table';
-import { bytes, fromNow, moment } from '../../format';
+import { count, plural } from '../../format';
 import { useView } from '../../location';
-import { binaryOf } from './body-text';
-import { errorLabel } from './dead-letters';
-import { MessageActions } from './message-actions';
-import { keyOf, MessageDialog } from './message-dialog';
-import { MessageSearch, useMessageSearch } from './message-search';
+import { MessageDialog } from './message-dialog';
+import { ALL_WAYS, MessageSearch, useMessageSearch } from './message-search';
+import { MessageTable } from './message-table';
+import { errorLabel } from './redrives';
+import { useCatchUp } from './use-catch-up';
+import { type SearchPage, useMessagePage } from './use-message-page';
 
-const PREVIEW_BYTES = 160;
+const FIRST_PAGE = { cursor: undefined, searched: undefined };
 
-export function MessageBrowser({ queue, state }: { queue: QueueDetails; state: MessageState }): ReactNode {
+interface Props {
+  readonly queue: QueueDetails;
+  readonly state: MessageState;
+  /** How many messages the queue has in that state. */
+  readonly depth: number;
+}
+
+/** Lists the messages of one state, or those of all states that a search finds. */
+export function MessageBrowser({ queue, state, depth }: Props): ReactNode {
   const { view, change } = useView();
+  const { error, cursor } = view;
   const client = useQueryClient();
-  const search = useMessageSearch();
-  // Not refreshed by itself: rows must not move under a hand that is about to delete one.
-  const query = useApi<MessagePage>(
-    `${queuePath(queue)}/messages`,
-    { state, ...search, error: view.error, after: view.after, limit: PAGE_SIZE, truncate: PREVIEW_BYTES },
-    { refreshMs: false },
+  const search = useMessageSearch(ALL_WAYS);
+  const { query, progress, stop } = useMessagePage(
+    queue,
+    { ...(search ?? { states: [state] }), error },
+    cursor,
   );
-  const turnTo = (after: number | undefined): void => change({ after }, { remember: true });
-  const columns = (messages: Message[]): Array<Column<Message>> => [
-    {
-      title: 'Message',
-      kind: 'name',
-      cell: (message) => (
-        <>
-          <Link to={queueUrl(queue, { ...view, tab: state, message: message.id })}>
-            {message.properties.message_id || `#${message.id}`}
-          </Link>
-          <small className="clamped">{keyOf(message)}</small>
-        </>
-      ),
-    },
-    { title: 'Body', kind: 'name', cell: preview },
-    {
-      title: 'Error',
-      kind: 'name',
-      hidden: messages.every(({ error }) => !error),
-      cell: ({ error }) => <span className="clamped">{error}</span>,
-    },
-    { title: 'Arrived', kind: 'number', cell: (message) => time(message.enqueued_at) },
-    {
-      title: 'Due',
-      kind: 'number',
-      hidden: messages.every((message) => message.due_at === null),
-      cell: (message) => message.due_at !== null && time(message.due_at),
-    },
-    {
-      title: 'Actions',
-      kind: 'actions',
-      cell: (message) => <MessageActions queue={queue} message={message} />,
-    },
-  ];
-  const emptiness = ({ next_after }: MessagePage): string => {
-    if (next_after !== null) return 'Nothing matches so far. Press Next to search on.';
-    return search || view.error !== undefined
-      ? `No ${state} message matches.`
-      : `There are no ${state} messages.`;
+  const searchedThrough = ({ scanned }: SearchPage): number => (Number(view.searched) || 0) + scanned;
+
+  const isFiltered = search !== undefined || error !== undefined;
+  const isBare = !isFiltered && query.data?.items.length === 0;
+  useCatchUp(query, isBare && depth > 0);
+  useEffect(() => {
+    if (isBare && cursor !== undefined && !query.isFetching) change(FIRST_PAGE);
+  });
+  const emptiness = (page: SearchPage): string => {
+    if (!isFiltered) return depth > 0 ? 'Reading the messages…' : `There are no ${state} messages.`;
+    if (page.cursor !== null) return 'Nothing matches so far.';
+    return cursor === undefined ? 'No message matches.' : 'No further message matches.';
   };
+  const table = (page: SearchPage): ReactNode => (
+    <MessageTable queue={queue} messages={page.items} showsState={!!search} empty={emptiness(page)} />
+  );
+  const shown = query.isError ? undefined : query.data;
+  const turn = (page: SearchPage): void =>
+    change({ cursor: page.cursor!, searched: searchedThrough(page) }, { remember: true });
   return (
-    <Card title="Messages" actions={<button onClick={() => void client.invalidateQueries()}>Refresh</button>}>
-      <MessageSearch />
-      {view.error !== undefined && (
-        <p className="notice plain heading">
-          <span>Only: {errorLabel(view.error)}</span>
-          <button onClick={() => change({ error: undefined, after: undefined })}>Show all</button>
-        </p>
+    <Card
+      title={search ? 'Messages in all states' : 'Messages'}
+      actions={<button onClick={() => void client.invalidateQueries()}>Refresh</button>}
+    >
+      <MessageSearch ways={ALL_WAYS} />
+      {error !== undefined && (
+        <div className="notice plain heading">
+          <span className="clamped">Only: {errorLabel(error)}</span>
+          <button onClick={() => change({ error: undefined, ...FIRST_PAGE })}>Show all</button>
+        </div>
       )}
-      <Loaded query={query}>
-        {(page) => (
-          <>
-            <Table
-              label="Messages"
-              columns={columns(page.items)}
-              rows={page.items}
-              identify={({ id }) => id}
-              empty={emptiness(page)}
-            />
-            {(view.after !== undefined || page.next_after !== null) && (
-              <div className="row pager">
-                <button disabled={view.after === undefined} onClick={() => turnTo(undefined)}>
-                  First
-                </button>
-                <button disabled={page.next_after === null} onClick={() => turnTo(page.next_after!)}>
-                  Next
-                </button>
-              </div>
-            )}
-          </>
-        )}
-      </Loaded>
+      {progress && !query.data ? table(progress) : <Loaded query={query}>{table}</Loaded>}
+      {progress && <Searching searched={searchedThrough(progress)} total={progress.total} stop={stop} />}
+      {!progress && shown && isFiltered && <Coverage page={shown} searched={searchedThrough(shown)} />}
+      {(cursor !== undefined || shown?.cursor) && (
+        <div className="row pager">
+          <button disabled={cursor === undefined} onClick={() => change(FIRST_PAGE, { remember: true })}>
+            First
+          </button>
+          <button disabled={!shown?.cursor} onClick={() => turn(shown!)}>
+            Next
+          </button>
+        </div>
+      )}
       {view.message && (
         <MessageDialog
           queue={queue}
-          state={state}
+          state={view.state ?? state}
           id={view.message}
-          close={() => change({ message: undefined })}
+          close={() => change({ message: undefined, state: undefined })}
         />
       )}
     </Card>
   );
 }
 
-function preview(message: Message): ReactNode {
-  const { payload, payload_bytes, truncated } = message;
-  if (payload_bytes === 0) return <span className="muted">empty</span>;
-  if (binaryOf(message)) return <span className="muted">binary, {bytes(payload_bytes)}</span>;
-  return <code className="clamped">{truncated ? `${payload}…` : payload}</code>;
+function Searching({
+  searched,
+  total,
+  stop,
+}: {
+  searched: number;
+  total: number;
+  stop: () => void;
+}): ReactNode {
+  const max = Math.max(searched, total);
+  return (
+    <div className="heading">
+      <label role="status">
+        <progress value={searched} max={max} />
+        Searched {count(searched)} of {plural(max, 'message')}…
+      </label>
+      <button onClick={stop}>Stop</button>
+    </div>
+  );
 }
 
-function time(epochMs: number): ReactNode {
-  return <span title={moment(epochMs)}>{fromNow(epochMs)}</span>;
+/** Says what a search has not looked at, since finding nothing there means nothing. */
+function Coverage({ page, searched }: { page: SearchPage; searched: number }): ReactNode {
+  const { cursor, total, unsearched_queues: unsearched } = page;
+  if (cursor === null && unsearched.length === 0) return null;
+  return (
+    <p className="muted">
+      {cursor !== null &&
+        `Searched ${count(searched)} of ${plural(Math.max(searched, total), 'message')}. Press Next to search on. `}
+      {unsearched.length > 0 && `You may not read the dead letters in ${unsearched.join(', ')}.`}
+    </p>
+  );
 }

@@ -2,14 +2,14 @@ import type { ReactNode } from 'react';
 import { Link } from 'react-router';
 import { useApi } from '../../api/queries';
 import { queuePath } from '../../api/request';
-import type { Message, MessagePage, MessageState, QueueDetails } from '../../api/types';
+import type { Message, MessagePage, QueueDetails } from '../../api/types';
 import { Modal } from '../../components/action';
 import { Facts, FieldTable } from '../../components/layout';
 import { ExchangeLink, QueueLink } from '../../components/links';
 import { Empty, Loaded } from '../../components/loaded';
 import { count, fromNow, moment, valueText } from '../../format';
 import { withQuery } from '../../location';
-import { MessageActions } from './message-actions';
+import { EditAndRedrive, MessageActions } from './message-actions';
 import { MAX_BODY_BYTES, MessageBody } from './message-body';
 
 export function keyOf({ properties }: Message): string | undefined {
@@ -19,7 +19,7 @@ export function keyOf({ properties }: Message): string | undefined {
 
 interface Props {
   readonly queue: QueueDetails;
-  readonly state: MessageState;
+  readonly state: string;
   readonly id: string;
   readonly close: () => void;
 }
@@ -41,6 +41,7 @@ export function MessageDialog({ queue, state, id, close }: Props): ReactNode {
             Trace
           </Link>
         )}
+        {message && <EditAndRedrive queue={queue} message={message} gone={close} />}
         {message && <MessageActions queue={queue} message={message} gone={close} />}
       </div>
       <Loaded query={query}>
@@ -84,6 +85,7 @@ function Details({ vhost, message }: { vhost: string; message: Message }): React
           ['Exchange', <ExchangeLink vhost={vhost} name={exchange ?? message.exchange} />],
           ['Routing key', key ?? message.routing_key],
           ['Arrived', when(message.enqueued_at)],
+          ['Number', `#${message.id}`],
           ['Due', message.due_at === null ? undefined : when(message.due_at)],
           attempts === undefined ? ['Deliveries', count(message.delivery_count)] : ['Attempt', attempts],
           ['Properties', <FieldTable table={properties} />],

@@ -50,7 +50,7 @@ export function QueuePage(): ReactNode {
 
 function QueueTabs({ queue }: { queue: QueueDetails }): ReactNode {
   const { view } = useView();
-  if (!queue.allowed.read) {
+  if (!queue.allowed.look) {
     return (
       <>
         <p className="notice plain">You may not read this queue’s messages.</p>
@@ -59,9 +59,7 @@ function QueueTabs({ queue }: { queue: QueueDetails }): ReactNode {
     );
   }
   const tab = view.tab ?? (queue.holds_dead_letters ? 'ready' : 'summary');
-  const shown = STATES.find(({ state }) => state === tab)?.state;
-  // A search goes along from tab to tab, as one seldom knows what state a message is in.
-  const search = { by: view.by, find: view.find };
+  const shown = STATES.find(({ state }) => state === tab);
   const tabs = [
     { label: 'Summary', to: queueUrl(queue, { tab: 'summary' }), current: !shown },
     ...STATES.map(({ state, label, field }) => ({
@@ -71,22 +69,26 @@ function QueueTabs({ queue }: { queue: QueueDetails }): ReactNode {
           <Badge>{isUnreachable(queue) ? UNKNOWN : count(queue[field])}</Badge>
         </>
       ),
-      to: queueUrl(queue, { tab: state, ...search }),
-      current: state === shown,
+      to: queueUrl(queue, { tab: state }),
+      current: state === shown?.state,
     })),
     ...queue.dead_letter_queues
       .filter((name) => name !== queue.name)
       .map((name) => ({
         label: `Dead letters in ${name} →`,
-        to: queueUrl({ vhost: queue.vhost, name }, { tab: 'ready', ...search }),
+        to: queueUrl({ vhost: queue.vhost, name }, { tab: 'ready' }),
         current: false,
       })),
   ];
   return (
     <>
       <Tabs label="Views of the queue" tabs={tabs} />
-      {shown === 'ready' && queue.holds_dead_letters && <DeadLetters queue={queue} />}
-      {shown ? <MessageBrowser queue={queue} state={shown} /> : <QueueSummary queue={queue} />}
+      {shown?.state === 'ready' && queue.holds_dead_letters && <DeadLetters queue={queue} />}
+      {shown ? (
+        <MessageBrowser queue={queue} state={shown.state} depth={queue[shown.field] ?? 0} />
+      ) : (
+        <QueueSummary queue={queue} />
+      )}
     </>
   );
 }

@@ -1,0 +1,89 @@
+import type { ReactNode } from 'react';
+import { Link } from 'react-router';
+import type { Message, QueueDetails } from '../../api/types';
+import { queueUrl } from '../../components/links';
+import { type Column, Table } from '../../components/table';
+import { bytes, fromNow, moment } from '../../format';
+import { useView } from '../../location';
+import { binaryOf } from './body-text';
+import { MessageActions, nameOf } from './message-actions';
+import { keyOf } from './message-dialog';
+import type { FoundMessage } from './use-message-page';
+
+interface Props {
+  readonly queue: QueueDetails;
+  readonly messages: readonly FoundMessage[];
+  readonly showsState: boolean;
+  readonly empty: string;
+}
+
+export function MessageTable({ queue, messages, showsState, empty }: Props): ReactNode {
+  const { view } = useView();
+  const isHere = (message: FoundMessage): boolean => message.queue === queue.name;
+  const urlOf = (message: FoundMessage): string =>
+    isHere(message)
+      ? queueUrl(queue, { ...view, message: message.id, state: message.state })
+      : queueUrl({ vhost: queue.vhost, name: message.queue }, { tab: 'ready', message: message.id });
+  const columns: Array<Column<FoundMessage>> = [
+    {
+      title: 'Message',
+      kind: 'name',
+      cell: (message) => (
+        <>
+          {/* Opening and closing a message both replace the step in the history, so Back has no step that does nothing. */}
+          <Link to={urlOf(message)} replace={isHere(message)}>
+            {nameOf(message)}
+          </Link>
+          <small className="clamped">{keyOf(message)}</small>
+        </>
+      ),
+    },
+    {
+      title: 'State',
+      kind: 'name',
+      hidden: !showsState && !messages.some(({ parked }) => parked),
+      cell: (message) =>
+        isHere(message) ? (message.parked ? 'parked' : message.state) : `dead letter in ${message.queue}`,
+    },
+    { title: 'Body', kind: 'name', cell: preview },
+    {
+      title: 'Error',
+      kind: 'name',
+      hidden: messages.every(({ error }) => !error),
+      cell: ({ error }) => <span className="clamped">{error}</span>,
+    },
+    { title: 'Arrived', kind: 'number', cell: (message) => time(message.enqueued_at) },
+    {
+      title: 'Due',
+      kind: 'number',
+      hidden: messages.every((message) => message.due_at === null),
+      cell: (message) => message.due_at !== null && time(message.due_at),
+    },
+    {
+      title: 'Actions',
+      kind: 'actions',
+      hidden: !queue.allowed.read,
+      cell: (message) => isHere(message) && <MessageActions queue={queue} message={message} />,
+    },
+  ];
+  return (
+    <Table
+      label="Messages"
+      columns={columns}
+      rows={messages}
+      identify={(message) => [message.queue, message.state, message.id]}
+      empty={empty}
+    />
+  );
+}
+
+function preview(message: Message): ReactNode {
+  const { payload, payload_bytes, truncated } = message;
+  if (payload_bytes === 0) return <span className="muted">empty</span>;
+  if (binaryOf(message)) return <span className="muted">binary, {bytes(payload_bytes)}</span>;
+  return <code className="clamped">{truncated ? `${payload}…` : payload}</code>;
+}
+
+function time(epochMs: number): ReactNode {
+  return <span title={moment(epochMs)}>{fromNow(epochMs)}</span>;
+}
