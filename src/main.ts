@@ -1,6 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { ConsoleLogger, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { Certificates } from './common/certificates.js';
 import { MqBrokerModule } from './mq-broker.module.js';
 import { loadPlugin } from './modules/plugins/load-plugin.js';
 import type { Settings } from './settings.js';
@@ -43,6 +44,11 @@ export async function runStandalone(settings: Settings, started?: () => void): P
   const stopped = new Promise<number>((resolve) => (stop = resolve));
   // Once, so that a second signal ends a shutdown that hangs.
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stop(0));
+  // A start reads the files anyway, so until it has ended the signal only must not kill the process.
+  let certificates: Certificates | undefined = undefined;
+  process.on('SIGHUP', () => certificates?.reload());
+  // A terminal that closes sends SIGHUP too. The reload's line in the log then fails, and the broker stops.
+  for (const output of [process.stdout, process.stderr]) if (output.isTTY) output.on('error', () => stop(0));
   const json = settings.logFormat === 'json';
   const logger = new BrokerLogger({
     json,
@@ -58,6 +64,7 @@ export async function runStandalone(settings: Settings, started?: () => void): P
     { module: StandaloneModule, imports },
     { logger, abortOnError: false },
   );
+  certificates = app.get(Certificates);
   started?.();
   // With every port off, nothing else keeps the process alive.
   const keepAlive = setInterval(() => undefined, 2 ** 30);

@@ -42,6 +42,13 @@ export function addBrokerVerbs(program: Command): void {
     run: status,
   });
   addVerb(program, {
+    usage: 'await_startup',
+    summary: 'wait until the broker takes clients, for 300 s or --timeout; it needs no login',
+    examples: ['', '--url http://mq.example.com:15672 --timeout 60'],
+    awaitsBroker: true,
+    run: ({ api }) => api.get('health/ready'),
+  });
+  addVerb(program, {
     usage: 'stop',
     summary: "end the broker's process, and wait until its data directory is free",
     examples: [''],

@@ -25,7 +25,12 @@ const LISTS: readonly List[] = [
       'messages_ready messages_unacknowledged messages_delayed messages_retrying message_bytes_ready head_message_age_ms ' +
       'first_offset next_offset stream_bytes ' +
       'follows follow_offset messages_lag lag_age_ms messages_missed ' +
-      'consumers type durable auto_delete exclusive arguments policy operator_policy effective_policy_definition state paused held_by fair_keys fair_keys_held node',
+      'consumers type durable auto_delete exclusive arguments policy operator_policy effective_policy_definition state paused held_by fair_keys fair_keys_held node leader storage',
+    renamed: (item) => ({
+      leader: item.node,
+      // The API names the storage only in a cluster, where there is a choice.
+      storage: item.storage ?? (item.durable && !item.exclusive ? 'local' : 'transient'),
+    }),
   },
   {
     things: 'exchanges',

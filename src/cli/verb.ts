@@ -1,3 +1,4 @@
+import { setTimeout as pause } from 'node:timers/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { errorMessage } from '../common/error-message.js';
 import { Api, at, type BrokerFlags } from './api.js';
@@ -5,6 +6,8 @@ import { EXIT, Failure } from './failure.js';
 import { Output, type OutputFlags } from './output.js';
 
 const DEFAULT_TIMEOUT_SECONDS = 60;
+const DEFAULT_WAIT_SECONDS = 300;
+const RETRY_MS = 100;
 
 export interface Invocation<Flags = object> {
   readonly api: Api;
@@ -24,6 +27,8 @@ export interface Verb<Flags> {
   readonly lengthy?: boolean;
   /** Whichever node takes it passes it on, so `--node` needs no second login. */
   readonly reachesAnyNode?: boolean;
+  /** It is tried again while the broker is unavailable, and `--timeout` limits all attempts together. */
+  readonly awaitsBroker?: boolean;
   readonly run: (invocation: Invocation<Flags>, ...given: never[]) => Promise<unknown>;
 }
 
@@ -85,17 +90,36 @@ export function addVerb<Flags = object>(program: Command, verb: Verb<Flags>): vo
       const flags = command.optsWithGlobals<
         Flags & Partial<BrokerFlags> & OutputFlags & { vhost?: string; node?: string }
       >();
-      const reach = {
-        ...flags,
-        timeout: flags.timeout ?? (verb.lengthy ? 0 : DEFAULT_TIMEOUT_SECONDS),
+      // Each attempt finds the broker afresh, since one that starts writes its port and token anew.
+      const attempt = async (timeout: number): Promise<void> => {
+        const reach = { ...flags, timeout };
+        const api =
+          flags.node === undefined || verb.reachesAnyNode
+            ? new Api(reach)
+            : await apiOfNode(reach, flags.node);
+        await verb.run(
+          { api, out: new Output(flags), vhost: flags.vhost ?? '/', flags },
+          ...(command.processedArgs as never[]),
+        );
       };
-      const api =
-        flags.node === undefined || verb.reachesAnyNode ? new Api(reach) : await apiOfNode(reach, flags.node);
-      await verb.run(
-        { api, out: new Output(flags), vhost: flags.vhost ?? '/', flags },
-        ...(command.processedArgs as never[]),
-      );
+      if (verb.awaitsBroker) await untilAvailable(attempt, flags.timeout ?? DEFAULT_WAIT_SECONDS);
+      else await attempt(flags.timeout ?? (verb.lengthy ? 0 : DEFAULT_TIMEOUT_SECONDS));
     });
+}
+
+/** A wait of 0 seconds has no end. */
+async function untilAvailable(attempt: (timeout: number) => Promise<void>, seconds: number): Promise<void> {
+  const endMs = performance.now() + 1000 * (seconds || Infinity);
+  for (; ; await pause(RETRY_MS)) {
+    const secondsLeft = Math.max(1, Math.ceil((endMs - performance.now()) / 1000));
+    try {
+      return await attempt(Math.min(secondsLeft, DEFAULT_TIMEOUT_SECONDS));
+    } catch (error) {
+      if (!(error instanceof Failure && error.exitCode === EXIT.unavailable)) throw error;
+      if (performance.now() >= endMs)
+        throw new Failure(EXIT.unavailable, `gave up after ${seconds} s: ${error.message}`);
+    }
+  }
 }
 
 async function apiOfNode(flags: BrokerFlags, name: string): Promise<Api> {

@@ -67,6 +67,16 @@ export class Certificates {
     });
   }
 
+  /** Reads the files now, and always logs what came of it, since an operator has asked. */
+  reload(): void {
+    if (!this.files) return this.log.log('No TLS files are in use, so there is nothing to reload.');
+    const earlier = this.files;
+    this.readAtMs = -Infinity;
+    this.problem = undefined;
+    if (this.current() === earlier && this.problem === undefined)
+      this.log.log('The TLS files are unchanged.');
+  }
+
   private current(): PemFiles {
     const nowMs = this.clock.monotonicMs();
     if (this.files && nowMs - this.readAtMs < REREAD_MS) return this.files;
@@ -101,10 +111,22 @@ function readFiles({ tlsCert, tlsKey, tlsCa }: TlsSettings): PemFiles {
   };
 }
 
-/** A renewal may be caught halfway, and OpenSSL takes a key of another type, or no authority, in silence. */
+/** A renewal may be caught halfway, and OpenSSL takes a key of another type, or a part of a file, in silence. */
 function checkFiles(files: PemFiles): void {
+  if (endsInBlock(files.cert)) throw new Error('tlsCert is cut short');
+  if (files.ca && endsInBlock(files.ca)) throw new Error('tlsCa is cut short');
   createSecureContext(files);
   if (!new X509Certificate(files.cert).checkPrivateKey(createPrivateKey(files.key)))
     throw new Error('tlsKey is not the key of tlsCert');
   if (files.ca && !files.ca.includes('CERTIFICATE-----')) throw new Error('tlsCa holds no PEM certificate');
+}
+
+/** Says whether a PEM block begins after the last one that ends. Other text may stand around the blocks. */
+function endsInBlock(pem: Buffer): boolean {
+  const rest = pem
+    .toString('latin1')
+    .split(/-----END [A-Z\d ]+-----/)
+    .at(-1)!;
+  const lastLine = rest.slice(rest.lastIndexOf('\n') + 1);
+  return rest.includes('-----BEGIN') || (lastLine !== '' && '-----BEGIN'.startsWith(lastLine));
 }

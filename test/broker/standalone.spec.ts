@@ -1,11 +1,14 @@
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
+import { connect } from 'node:tls';
 import { describe, expect, it } from '@jest/globals';
+import { certificate } from '../management/certificates.js';
 import { openChannel } from '../support/broker.js';
 import { nestmq, spawnBroker } from '../support/broker-process.js';
 import { onCleanup, temporaryDirectory } from '../support/cleanup.js';
+import { until } from '../support/until.js';
 
 describe('nestmq start', () => {
   it('keeps confirmed messages over a kill, and stops cleanly on SIGTERM and SIGINT', async () => {
@@ -24,6 +27,41 @@ describe('nestmq start', () => {
         expect(await channel.drain('orders')).toEqual(['SIGKILL', 'SIGTERM', 'SIGINT']);
       expect((await broker.stop(signal)).code).toBe(code);
     }
+  });
+
+  it('can be awaited before it has a port, and reloads its certificate on SIGHUP', async () => {
+    const [dataDir, mount] = [temporaryDirectory(), temporaryDirectory()];
+    const authority = certificate('authority');
+    // Kubernetes writes a Secret to a new directory, and then turns one link to it.
+    const mountSecret = (name: string) => {
+      const { cert, key } = certificate(name, authority);
+      mkdirSync(join(mount, name));
+      writeFileSync(join(mount, name, 'tls.pem'), cert + key);
+      symlinkSync(name, join(mount, '..next'));
+      renameSync(join(mount, '..next'), join(mount, '..data'));
+    };
+    mountSecret('first');
+    const pem = join(mount, 'tls.pem');
+    symlinkSync('..data/tls.pem', pem);
+    const awaited = nestmq(['await_startup', '--data-dir', dataDir]).exited;
+    const inVain = nestmq(['await_startup', '--data-dir', mount, '--timeout', '1']).exited;
+    const tls = ['--tls-port', '0', '--tls-cert', pem, '--tls-key', pem];
+    const { child, output, url } = await spawnBroker(dataDir, ['--management-port', '0', ...tls]);
+    expect(await awaited).toEqual({ code: 0, stdout: '', stderr: '' });
+    expect(await inVain).toMatchObject({ code: 69, stderr: expect.stringContaining('gave up after 1 s') });
+
+    const channel = await openChannel(url);
+    child.kill('SIGHUP');
+    await until(() => output.stdout.includes('The TLS files are unchanged.'));
+    mountSecret('second');
+    child.kill('SIGHUP');
+    await until(() => output.stdout.includes('New connections use the changed TLS files.'));
+    const port = Number(/amqps:\/\/127\.0\.0\.1:(\d+)/.exec(output.stdout)![1]);
+    const socket = connect({ host: '127.0.0.1', port, ca: authority.cert });
+    await once(socket, 'secureConnect');
+    expect(socket.getPeerCertificate().subject.CN).toBe('second');
+    socket.destroy();
+    await channel.assertQueue('still-open');
   });
 
   async function refusal(flags: string[]) {

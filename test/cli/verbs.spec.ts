@@ -32,19 +32,20 @@ async function managed() {
 }
 
 test("lists in rabbitmqctl's manner, and keeps control characters from the terminal", async () => {
-  const { succeed, service } = await managed();
+  const { succeed, service, api } = await managed();
   const name = 'a\tb\u001b[2J\u009b';
   await service.declareQueue(name);
   const [queues, json, exchanges, bindings] = await Promise.all(
     [
       'list_queues',
-      'list_queues name,durable --formatter json',
+      'list_queues name,durable,leader,storage --formatter json',
       '-s list_exchanges name type durable auto_delete',
       'list_bindings -q -p / source_kind',
     ].map((line) => succeed(line)),
   );
   expect(queues).toBe('Listing queues for vhost / ...\nname\tmessages\na\\u0009b\\u001b[2J\\u009b\t0\n');
-  expect([JSON.parse(json!), /\p{Cc}/u.test(json!.trimEnd())]).toEqual([[{ name, durable: true }], false]);
+  const row = { name, durable: true, leader: (await api.get('overview')).node, storage: 'local' };
+  expect([JSON.parse(json!), /\p{Cc}/u.test(json!.trimEnd())]).toEqual([[row], false]);
   expect(exchanges).toMatch(/^\tdirect\ttrue\tfalse\namq\.direct\tdirect\ttrue\tfalse\n/);
   expect(bindings).toBe('source_kind\nexchange\n');
 });

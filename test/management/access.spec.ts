@@ -11,7 +11,7 @@ import { certificate, tlsFiles } from './certificates.js';
 
 const PAGE = { 'x-requested-with': 'nestmq' };
 
-test('asks for a login on every route but liveness and the login itself', async () => {
+test('asks for a login on every route but liveness, readiness and the login itself', async () => {
   const { api, root } = await startManaged();
   const open: string[] = [];
   for (const [path, methods] of Object.entries<object>((await api.get('openapi.json')).paths)) {
@@ -20,7 +20,13 @@ test('asks for a login on every route but liveness and the login itself', async 
       if (status !== 401) open.push(path);
     }
   }
-  expect(open.sort()).toEqual(['/api/health/live', '/api/login']);
+  expect(open.sort()).toEqual([
+    '/api/health/checks/is-in-service',
+    '/api/health/checks/ready-to-serve-clients',
+    '/api/health/live',
+    '/api/health/ready',
+    '/api/login',
+  ]);
 });
 
 test('gives each tag its routes, and shows one virtual host nothing of another', async () => {

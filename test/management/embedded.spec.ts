@@ -7,6 +7,7 @@ import { onCleanup, temporaryDirectory } from '../support/cleanup.js';
 import { apiClient, basic } from './api-client.js';
 
 test("is mounted under a path of an app's own", async () => {
+  const onHangUp = process.listeners('SIGHUP');
   const app = await NestFactory.create(
     MqBrokerModule.forRoot({ port: false, dataDir: temporaryDirectory() }),
     new FastifyAdapter(),
@@ -18,5 +19,6 @@ test("is mounted under a path of an app's own", async () => {
   await api.put('queues/%2F/a%2Fb%25', { durable: true });
   expect(await api.get('queues/%2F?columns=name,durable')).toEqual([{ name: 'a/b%', durable: true }]);
   expect(await api.get('../metrics')).toContain('nestmq_queues 1');
+  expect(process.listeners('SIGHUP')).toEqual(onHangUp);
   expect((await api.call('POST', 'broker/stop')).body.reason).toMatch(/embedded/);
 });

@@ -33,7 +33,14 @@ test('serves renewed files on every port, and keeps the earlier ones while they 
   expect(await served()).toEqual(['broker']);
   expect(logs).toContainEqual(expect.stringContaining('tlsCa holds no PEM certificate'));
 
-  writeFileSync(settings.tlsCa, authority.cert);
+  for (const length of [3, 100, authority.cert.length - 3]) {
+    writeFileSync(settings.tlsCa, authority.cert + authority.cert.slice(0, length));
+    expect(await served()).toEqual(['broker']);
+  }
+  expect(logs).toContainEqual(expect.stringContaining('tlsCa is cut short'));
+
+  const asOnWindows = `\ufeff${authority.cert}# The end - of the bundle`.replaceAll('\n', '\r\n');
+  writeFileSync(settings.tlsCa, asOnWindows);
   expect(await served()).toEqual(['renewed']);
   await earlier.createChannel();
   await earlier.close();

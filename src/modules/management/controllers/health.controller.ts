@@ -49,10 +49,12 @@ export class HealthController {
     answer(reply, this.outage());
   }
 
-  @Get(['health/checks/is-in-service', 'health/checks/ready-to-serve-clients'])
-  @Operation('Fails while the broker is stopped or drained, or its disk has failed')
-  inService(@Res() reply: FastifyReply): void {
-    answer(reply, this.outage() ?? (this.nodes.isDrained ? 'the node is drained' : undefined));
+  /** Probes and load balancers have no login, so the reason leaves out the disk's error, which may name a path. */
+  @Get(['health/ready', 'health/checks/is-in-service', 'health/checks/ready-to-serve-clients'])
+  @Operation('Fails while the broker is stopped or drained, or its disk has failed', { role: 'anyone' })
+  ready(@Res() reply: FastifyReply): void {
+    if (this.current.running?.failure) answer(reply, 'the disk failed');
+    else answer(reply, this.outage() ?? (this.nodes.isDrained ? 'the node is drained' : undefined));
   }
 
   @Get(['health/checks/alarms', 'health/checks/local-alarms'])
