@@ -172,3 +172,39 @@ describe('lists and metrics', () => {
     await eventually(async () => expect(await a.api('queues/%2F/far')).toMatchObject({ messages: 1 }));
   });
 });
+
+describe("a queue's messages", () => {
+  it('are searched, edited and redriven from another node, which also knows who may only look', async () => {
+    const [a, b] = await cluster(['a', 'b']);
+    await a.service.declareQueue('q', { arguments: HERE });
+    await b.service.declareQueue('q.dlq', { arguments: HERE });
+    await until(() => a.hasQueue('q.dlq') && b.hasQueue('q'));
+    const failed = { headers: { 'x-original-queue': 'q' } };
+    await Promise.all(
+      Array.from({ length: 300 }, (_, index) => a.service.publish('', 'q.dlq', `<${index}>`, failed)),
+    );
+    const [letter, ...others] = await a.service.search('q', { text: '<7>' });
+    expect([letter.queue, others]).toEqual(['q.dlq', []]);
+    const edit = `queues/%2F/q.dlq/messages/${letter.sequence}/redrive`;
+    expect(await a.api(edit, 'POST', { payload: 'edited' })).toEqual({ done: 1, skipped: 0 });
+    await a.api('queues/%2F/q.dlq/redrives', 'POST', {});
+    await eventually(async () =>
+      expect(await a.api('queues/%2F/q.dlq/redrives')).toMatchObject([{ state: 'finished', done: 299 }]),
+    );
+    expect(await b.service.checkQueue('q')).toMatchObject({ messageCount: 300 });
+
+    const once = { routing_key: 'q', payload: '', properties: { headers: { 'x-dedup-id': 'once' } } };
+    const publish = () => b.api('exchanges/%2F/amq.default/publish', 'POST', once);
+    expect([await publish(), (await publish()).duplicate_in]).toEqual([{ routed: true }, ['q']]);
+
+    await a.api('users/ann', 'PUT', { password: 'pw', tags: 'management' });
+    await a.api('permissions/%2F/ann', 'PUT', { configure: '', write: '', read: '', look: '.*' });
+    const headers = { authorization: `Basic ${btoa('ann:pw')}` };
+    const post = (route: string, body: string) =>
+      b.request(`api/queues/%2F/q/messages/${route}`, { method: 'POST', headers, body });
+    expect(await (await post('search', '{"text":"edit"}')).json()).toMatchObject({
+      items: [{ payload: 'edited' }],
+    });
+    expect((await post('delete', '{"key":"k"}')).status).toBe(401);
+  });
+});
