@@ -24,7 +24,7 @@ const LISTS: readonly List[] = [
     others:
       'messages_ready messages_unacknowledged messages_delayed messages_retrying message_bytes_ready head_message_age_ms ' +
       'first_offset next_offset stream_bytes ' +
-      'follows follow_offset messages_lag lag_age_ms messages_missed ' +
+      'follows follow_offset messages_lag lag_age_ms messages_missed attention ' +
       'consumers type durable auto_delete exclusive arguments policy operator_policy effective_policy_definition state paused held_by fair_keys fair_keys_held node leader storage',
     renamed: (item) => ({
       leader: item.node,

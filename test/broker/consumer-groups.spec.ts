@@ -118,6 +118,21 @@ describe('a queue that follows a stream', () => {
     expect(got.every((offsets) => offsets.length > 0)).toBe(true);
   });
 
+  it('is listed with its stream, and has a history of its lag, whose growth calls for attention', async () => {
+    const { clock, group, fill, http } = await withStream();
+    await group({ 'x-max-length': 1 });
+    const groupsOf = async (stream: string) =>
+      JSON.parse((await http(`api/queues/%2F?follows=${stream}&columns=name,attention`)).content);
+    await eventually(async () => {
+      await fill(['m']);
+      clock.skip(30_000);
+      expect(await groupsOf('log')).toEqual([{ name: 'g', attention: ['growing', 'no_consumers'] }]);
+    });
+    const { ready, lag } = (await http('api/history/%2F/g?age=300')).json.samples.at(-1);
+    expect([ready, lag > 0]).toEqual([1, true]);
+    expect(await groupsOf('q')).toEqual([]);
+  });
+
   it('goes past copies that wait for their key or a retry', async () => {
     const { client, group, fill, has } = await withStream();
     await group({ 'x-retry-delays': [HOUR] });
@@ -273,6 +288,25 @@ describe('a queue that follows a stream', () => {
   });
 });
 
+it('a stream counts its messages by time, and is searched from a place on', async () => {
+  const { clock, fill, http } = await withStream();
+  const timeline = async () => (await http('api/queues/%2F/log/timeline')).json;
+  expect(await timeline()).toMatchObject({ oldest_at: null, intervals: [] });
+  clock.skip(HOUR - (clock.wallMs() % HOUR) + MINUTE);
+  await fill(['a', 'b']);
+  clock.skip(2 * HOUR);
+  await fill(['a', 'c', 'd']);
+  clock.skip(20 * HOUR);
+  await fill(['a']);
+  const { interval_ms: spanMs, intervals } = await timeline();
+  expect([spanMs, intervals.length, intervals[2].offset]).toEqual([HOUR, 23, 2]);
+  expect(intervals.map(({ messages }) => messages).join('')).toBe(`203${'0'.repeat(19)}1`);
+  const from = new Date(intervals[2].at).toISOString();
+  const { json } = await http('api/queues/%2F/log/messages/search', { from, text: 'a' });
+  expect([json.items.map(({ offset }) => offset), json.scanned, json.total]).toEqual([[2, 5], 4, 4]);
+  expect((await http('api/queues/%2F/q/timeline')).content).toContain('is no stream');
+});
+
 describe('a seek', () => {
   it('discards the waiting copies, lets unsettled ones finish, and lasts', async () => {
     const { client, group, fill, has, http, service, reopen } = await withStream();
@@ -293,6 +327,29 @@ describe('a seek', () => {
     await until(() => all.length === 10);
     expect(all.map((message: ConsumeMessage) => offsetOf(message))).toEqual(range(10));
     expect(await service.seek('g', 'next')).toEqual({ offset: 10, discarded: 0 });
+  });
+
+  it('is previewed with what it would replay or skip, which changes nothing', async () => {
+    const { client, group, fill, has, http } = await withStream();
+    await group({ 'x-retry-delays': [HOUR], 'x-max-length': 3 });
+    await group({ 'x-follow-keys': 'other' }, 'choosy');
+    await fill(labels(10));
+    client.nack(await take(client, 'g'));
+    client.ack(await take(client, 'g'));
+    await take(client, 'g');
+    // Offset 0 waits for a retry, 1 is done, 2 is held, 3 to 5 are ready, and 6 to 9 are the lag.
+    await has({ messageCount: 3, retryingCount: 1, unackedCount: 1 }, 'g');
+    const preview = async (from: unknown, queue = 'g') =>
+      (await http('api/previews/%2F/seek', { queue, from })).json;
+    const sure = { discarded: 4, is_exact: true, stored_at: expect.any(Number) };
+    expect(await preview('first')).toEqual({ ...sure, offset: 0, replayed: 2, skipped: 0 });
+    expect(await preview('1')).toEqual({ ...sure, offset: 1, replayed: 2, skipped: 1 });
+    expect(await preview(4)).toEqual({ ...sure, offset: 4, replayed: 0, skipped: 2 });
+    expect(await preview('next')).toEqual({ ...sure, offset: 10, replayed: 0, skipped: 8, stored_at: null });
+    expect(await preview(0, 'choosy')).toMatchObject({ is_exact: false });
+    await has({ messageCount: 3, retryingCount: 1 }, 'g');
+    await client.put('choosy', 'direct');
+    expect((await preview(0, 'choosy')).reason).toContain('did not come from its stream');
   });
 
   it('is refused while the group holds a message that its stream does not have', async () => {
@@ -433,6 +490,7 @@ describe('following is refused', () => {
       expect(await refusal(app, () => group({}, name, app))).toMatch(/403.*'log'/);
     }
     expect((await http('api/queues/%2F/g/seek', { from: 'first' }, 'app')).content).toContain("'log'");
+    expect((await http('api/previews/%2F/seek', { queue: 'g', from: 0 }, 'app')).content).toContain("'log'");
     await http('api/permissions/%2F/app', { configure: '.*', write: '.*', read: '^(g|log)' });
     expect((await http('api/queues/%2F/g/seek', { from: 'first' }, 'app')).status).toBe(200);
   });

@@ -44,6 +44,9 @@ export function emptyAsObject<Schema extends z.ZodType>(schema: Schema): z.ZodTy
 
 export const table = emptyAsObject(z.record(z.string(), z.any())) as z.ZodType<FieldTable>;
 
+/** A place in a stream, as `x-stream-offset` gives it. An offset may come as text. */
+export const PLACE = z.union([whole(0), z.string().max(64)]);
+
 /** The fields by which routes select messages. */
 export const MESSAGE_MATCH = {
   message_id: z.string().optional(),

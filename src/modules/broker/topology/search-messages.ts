@@ -2,6 +2,8 @@ import { mapInSlices } from '../../../common/slices.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
 import type { DeclaredQueue } from '../queues/declared-queue.js';
 import type { BrowsedMessage, MessageSelector, MessageState } from '../queues/queue-handle.js';
+import { locate } from '../queues/stream/locate.js';
+import type { StreamStart } from '../queues/stream/stream-read.js';
 import { describeResource } from '../quote.js';
 import type { Actor } from './actor.js';
 import { deadLetterQueuesFor } from './dead-letter-queues.js';
@@ -19,6 +21,8 @@ export interface SearchRequest extends MessageSelector {
   readonly text?: string;
   readonly filter?: string;
   readonly states?: readonly SearchedState[];
+  /** In a stream, the messages before this place are left out. */
+  readonly from?: StreamStart;
   readonly limit: number;
   /** The `next` of the previous page. */
   readonly cursor?: string;
@@ -52,9 +56,11 @@ export async function searchMessages(
   name: string,
   request: SearchRequest,
 ): Promise<SearchPage> {
-  const { text, filter, states = STATES, limit, cursor, ...selector } = request;
+  const { text, filter, states = STATES, from, limit, cursor, ...selector } = request;
   const { stretches, unsearched } = stretchesOf(actor, name, states);
-  const total = (await mapInSlices(stretches, sizeOf)).reduce((sum, size) => sum + size, 0);
+  const start = from && (await locate(readQueue(actor, name).handle, from));
+  const leftOut = start && states.includes('ready') ? start.fromOffset - start.firstOffset : 0;
+  const total = (await mapInSlices(stretches, sizeOf)).reduce((sum, size) => sum + size, -leftOut);
   const matches: Match[] = [];
   let [index, afterId] = cursor === undefined ? [0, 0] : placeOf(cursor, stretches);
   let scanned = 0;
@@ -62,6 +68,7 @@ export async function searchMessages(
   while (index < stretches.length && scanned === 0) {
     const stretch = stretches[index]!;
     const [{ queue }, state] = [stretch, stateOf(stretch)];
+    if (start && stretch.state === 'ready') afterId = Math.max(afterId, start.fromOffset);
     const content = { text: text?.trim(), filter, failedIn: stretch.state === 'dead' ? name : undefined };
     const page = await queue.handle.browse({ ...selector, content, state, afterId, limit });
     if (page.scanned === undefined) {

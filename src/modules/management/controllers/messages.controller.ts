@@ -2,24 +2,20 @@ import { Body, Controller, Get, Param, Post, Query } from '@nestjs/common';
 import { z } from 'zod';
 import { preconditionFailed } from '../../broker/broker-error.js';
 import { KIB, MIB } from '../../broker/limits.js';
-import { checkField } from '../../broker/message/field-checks.js';
 import { failureOf } from '../../broker/queues/features/dead-letters/death-headers.js';
-import type {
-  ActionResult,
-  MessageAction,
-  QueueHandle,
-  Settlement,
-} from '../../broker/queues/queue-handle.js';
-import { STREAM_START } from '../../broker/queues/stream/stream-start.js';
+import type { ActionResult, MessageAction, Settlement } from '../../broker/queues/queue-handle.js';
+import { locate } from '../../broker/queues/stream/locate.js';
+import { checkStart } from '../../broker/queues/stream/stream-start.js';
 import { ACK } from '../../broker/sessions/session.js';
 import { readQueue } from '../../broker/topology/queue-operations.js';
 import { MAX_SEARCHED_TEXT_CHARS, searchMessages } from '../../broker/topology/search-messages.js';
 import { Caller, Who } from '../http/caller.js';
 import { type Named, Operation } from '../http/operation.js';
-import { MESSAGE_MATCH, oneOf, optional, whole, withDefault } from '../input.js';
+import { MESSAGE_MATCH, oneOf, optional, PLACE, whole, withDefault } from '../input.js';
 import { mapInSlices } from '../../../common/slices.js';
 import type { View } from '../views/fields.js';
 import { browsedView, messageView } from '../views/messages.js';
+import { timelineView } from '../views/timeline.js';
 
 const MAX_GOT_BYTES = 64 * MIB;
 const MAX_GROUPED = 100_000;
@@ -30,12 +26,12 @@ const BROWSE = z.object({
   id: whole(0).optional(),
   state: oneOf('ready', 'unacked', 'delayed', 'retrying').default('ready'),
   after: whole(0).default(0),
-  from: z.string().max(64).optional(),
+  from: PLACE.optional(),
   limit: whole(1, 500).default(50),
   truncate: whole(0).default(64 * KIB),
 });
 const SEARCH = z.strictObject({
-  ...BROWSE.pick({ id: true, limit: true, truncate: true }).shape,
+  ...BROWSE.pick({ id: true, from: true, limit: true, truncate: true }).shape,
   ...MESSAGE_MATCH,
   text: z.string().max(MAX_SEARCHED_TEXT_CHARS).optional(),
   filter: z.string().optional(),
@@ -108,7 +104,8 @@ export class MessagesController {
     const { handle } = queue;
     if (query.from !== undefined && state !== 'ready')
       throw preconditionFailed("'from' needs the state ready");
-    const fromOffset = query.from === undefined ? 0 : await locate(handle, query.from);
+    const fromOffset =
+      query.from === undefined ? 0 : (await locate(handle, checkStart(query.from))).fromOffset;
     const { messages, nextAfterId } = await handle.browse({
       state: state === 'unacked' ? 'unsettled' : state,
       afterId: Math.max(after, fromOffset),
@@ -129,11 +126,12 @@ export class MessagesController {
   async search(
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
-    @Body() { id, message_id: messageId, states, truncate, ...query }: z.output<typeof SEARCH>,
+    @Body() { id, message_id: messageId, states, from, truncate, ...query }: z.output<typeof SEARCH>,
   ): Promise<View> {
     const { matches, scanned, total, next, unsearched } = await searchMessages(caller.actor(vhost), name, {
       ...query,
       messageId,
+      from: from === undefined ? undefined : checkStart(from),
       ids: id === undefined ? undefined : [id],
       states: states?.map((state) => (state === 'unacked' ? 'unsettled' : state)),
     });
@@ -142,6 +140,12 @@ export class MessagesController {
       ...browsedView(message, queue, state === 'unsettled' ? 'unacked' : state, truncate),
     }));
     return { items, scanned, total, cursor: next ?? null, unsearched_queues: unsearched };
+  }
+
+  @Get('timeline')
+  @Operation("Count a stream's messages by the time at which it took them")
+  timeline(@Who() caller: Caller, @Param() { vhost, name }: Named): Promise<View> {
+    return timelineView(readQueue(caller.actor(vhost), name).handle);
   }
 
   @Get('errors')
@@ -195,11 +199,6 @@ export class MessagesController {
     caller.actor(path.vhost).grant.require('write', 'exchange', '');
     return act('redrive', caller, path, selection);
   }
-}
-
-async function locate(stream: QueueHandle, text: string): Promise<number> {
-  const from = checkField(/^\d+$/.test(text) ? Number(text) : text, STREAM_START, "parameter 'from'")!;
-  return (await stream.readStream({ from, maxMessages: 0, maxBytes: 0 })).fromOffset;
 }
 
 function act(

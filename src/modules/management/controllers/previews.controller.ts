@@ -3,11 +3,12 @@ import { z } from 'zod';
 import { compilePatterns } from '../../auth/user-directory.js';
 import { BoundedPattern } from '../../broker/patterns/bounded-pattern.js';
 import type { PolicyDefinition } from '../../broker/ports/topology-store.js';
+import { previewSeek } from '../../broker/topology/seek-queue.js';
 import { newPolicyDefinition } from '../../broker/topology/vhost-operations.js';
 import { PERMISSION, POLICY } from '../definitions/schemas.js';
 import { Caller, Who } from '../http/caller.js';
 import { Operation } from '../http/operation.js';
-import { table } from '../input.js';
+import { PLACE, table } from '../input.js';
 import { exchangeWarnings, queueWarnings } from '../previews/argument-warnings.js';
 import { previewPermission } from '../previews/permission-preview.js';
 import { previewPolicy } from '../previews/policy-preview.js';
@@ -15,6 +16,7 @@ import type { View } from '../views/fields.js';
 
 const POLICY_CHANGE = z.object({ name: z.string(), policy: POLICY.nullable() });
 const DECLARATION = z.object({ arguments: table });
+const SEEK = z.strictObject({ queue: z.string(), from: PLACE });
 
 /** Tells what a change would do, and changes nothing. */
 @Controller('api/previews/:vhost')
@@ -60,6 +62,21 @@ export class PreviewsController {
     @Body() body: z.output<typeof DECLARATION>,
   ): View {
     return { warnings: exchangeWarnings(caller.vhost(vhost), body.arguments) };
+  }
+
+  @Post('seek')
+  @Operation('What a seek of a consumer group would replay or skip', { body: SEEK, onlyLooks: true })
+  async seek(
+    @Who() caller: Caller,
+    @Param('vhost') vhost: string,
+    @Body() { queue, from }: z.output<typeof SEEK>,
+  ): Promise<View> {
+    const { storedAtMs, isExact, ...counts } = await previewSeek(caller.actor(vhost), queue, from);
+    return {
+      ...counts,
+      stored_at: storedAtMs === undefined ? null : Math.floor(storedAtMs),
+      is_exact: isExact,
+    };
   }
 }
 

@@ -3,6 +3,7 @@ import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { CurrentBroker } from '../../broker/current-broker.js';
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
+import { followedStream } from '../../broker/queues/features/follow/follow-settings.js';
 import type { SeekResult } from '../../broker/queues/features/follow/follow-status.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
 import { describeResource } from '../../broker/quote.js';
@@ -21,7 +22,7 @@ import { Caller, Who } from '../http/caller.js';
 import { Conditions, Expected } from '../http/conditions.js';
 import { COLUMNS, LIST, listing, streamedView, withColumns } from '../http/listing.js';
 import { answerPut, type Named, Operation } from '../http/operation.js';
-import { flag } from '../input.js';
+import { flag, PLACE } from '../input.js';
 import { Nodes } from '../nodes.js';
 import { History } from '../observing/history.js';
 import type { View } from '../views/fields.js';
@@ -30,9 +31,13 @@ import { queueFields } from '../views/topology.js';
 import { Samples, SAMPLING } from '../views/samples.js';
 
 const ONE_QUEUE = COLUMNS.extend(SAMPLING.shape);
-const QUEUE_LIST = LIST.extend({ ...SAMPLING.shape, attention: flag.default(false) });
+const QUEUE_LIST = LIST.extend({
+  ...SAMPLING.shape,
+  attention: flag.default(false),
+  follows: z.string().optional(),
+});
 const DELETION = z.object({ 'if-unused': flag.default(false), 'if-empty': flag.default(false) });
-const SEEK = z.strictObject({ from: z.union([z.string(), z.number()]) });
+const SEEK = z.strictObject({ from: PLACE });
 
 @Controller('api/queues')
 export class QueuesController {
@@ -57,7 +62,10 @@ export class QueuesController {
     const isAll = name === 'detailed' && !this.current.require().topology.vhosts.has(name);
     const queues = caller
       .vhosts(isAll ? undefined : name)
-      .flatMap((vhost) => [...vhost.queues.values()].map((queue) => ({ vhost, queue })));
+      .flatMap((vhost) => [...vhost.queues.values()].map((queue) => ({ vhost, queue })))
+      .filter(
+        ({ queue }) => query.follows === undefined || followedStream(queue.definition) === query.follows,
+      );
     const keep = ({ attention }: View): boolean => !query.attention || (attention as string[]).length > 0;
     const statuses = await this.statusesOf(queues.map(({ queue }) => queue));
     const left = queues.filter(({ vhost, queue }) => vhost.queues.get(queue.name) === queue);

@@ -32,10 +32,21 @@ export interface VhostReading extends Reading {
   readonly unreachableQueues: number;
 }
 
-export function readingOf({ ready, unsettled, delayed, retrying, counters }: QueueStatus): Reading {
+export function readingOf({
+  ready,
+  unsettled,
+  delayed,
+  retrying,
+  following,
+  counters,
+}: QueueStatus): Reading {
+  const lag = following?.lag ?? 0;
   const { published, delivered, acked, redelivered, deadLettered } = counters;
-  return { ready, unsettled, delayed, retrying, published, delivered, acked, redelivered, deadLettered };
+  return { ready, unsettled, delayed, retrying, lag, published, delivered, acked, redelivered, deadLettered };
 }
+
+/** A consumer group holds only a window of copies, so it is its lag that grows. */
+const backlogOf = ({ ready, lag }: Reading): number => ready + lag;
 
 /** Depth and rates of every queue and virtual host over the last hour. A deleted one's history goes with it. */
 @Injectable()
@@ -102,10 +113,10 @@ export class History {
   }
 
   /** It grew in both halves of the last minute, which a single burst does not. */
-  isGrowing(queue: DeclaredQueue, ready: number): boolean {
-    const ago = (ticks: number): number => this.at([queue], this.tick - ticks).ready;
+  isGrowing(queue: DeclaredQueue, now: Reading): boolean {
+    const ago = (ticks: number): number => backlogOf(this.at([queue], this.tick - ticks));
     const halfway = ago(TICKS_PER_MINUTE / 2);
-    return ready > halfway && halfway > ago(TICKS_PER_MINUTE);
+    return backlogOf(now) > halfway && halfway > ago(TICKS_PER_MINUTE);
   }
 
   samples(subjects: readonly Subject[], ageMs: number): { intervalMs: number; samples: Sample[] } {

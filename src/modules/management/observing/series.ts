@@ -1,4 +1,4 @@
-export const DEPTHS = ['ready', 'unsettled', 'delayed', 'retrying'] as const;
+export const DEPTHS = ['ready', 'unsettled', 'delayed', 'retrying', 'lag'] as const;
 export const TOTALS = ['published', 'delivered', 'acked', 'redelivered', 'deadLettered'] as const;
 const FIGURES = [...DEPTHS, ...TOTALS];
 
@@ -16,6 +16,7 @@ export function emptyReading(): Reading {
     unsettled: 0,
     delayed: 0,
     retrying: 0,
+    lag: 0,
     published: 0,
     delivered: 0,
     acked: 0,

@@ -46,6 +46,7 @@ export function sampleView({ atMs, reading, rates }: Sample): View {
     unacked: reading.unsettled,
     delayed: reading.delayed,
     retrying: reading.retrying,
+    lag: reading.lag,
     publish_rate: rates.published,
     deliver_rate: rates.delivered,
     ack_rate: rates.acked,

@@ -82,13 +82,14 @@ export class QueueViews {
 
   private concerns(
     queue: DeclaredQueue,
-    { ready, unsettled, retrying, consumers }: QueueStatus,
+    status: QueueStatus,
     holdsDeadLetters: boolean,
     rates: Reading,
   ): string[] {
+    const { ready, unsettled, retrying, consumers } = status;
     const concerns: string[] = [];
     if (ready > 0) {
-      if (this.history.isGrowing(queue, ready)) concerns.push('growing');
+      if (this.history.isGrowing(queue, readingOf(status))) concerns.push('growing');
       if (queue.definition.paused) concerns.push('paused');
       if (holdsDeadLetters) concerns.push('dead_letters');
       else if (consumers === 0) concerns.push('no_consumers');

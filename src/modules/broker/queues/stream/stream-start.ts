@@ -1,5 +1,6 @@
 import { types } from 'node:util';
-import { type FieldCheck, integer, oneOf } from '../../message/field-checks.js';
+import type { FieldValue } from '../../../../codec/field-table.js';
+import { checkField, type FieldCheck, integer, oneOf } from '../../message/field-checks.js';
 import type { StreamStart } from './stream-read.js';
 
 const DAY_MS = 86_400_000;
@@ -43,3 +44,8 @@ export const STREAM_START: FieldCheck<StreamStart> = {
     return agoMs === undefined ? PLACE.parse(value) : { agoMs };
   },
 };
+
+/** Reads the `from` of a request, or throws `PRECONDITION_FAILED`. */
+export function checkStart(from: FieldValue | undefined): StreamStart {
+  return checkField(from ?? null, STREAM_START, "'from'")!;
+}

@@ -1,6 +1,5 @@
 import { BrokerError } from '../../broker-error.js';
 import type { BrokerContext } from '../../context.js';
-import { checkField } from '../../message/field-checks.js';
 import type { Message } from '../../message/message.js';
 import type { QueueDefinition } from '../../ports/topology-store.js';
 import { describeResource } from '../../quote.js';
@@ -14,6 +13,7 @@ import { answerOperation, type OperationName, serve } from '../queue-operation.j
 import { SERIES } from '../queue-storage.js';
 import { IS_REPEAT } from '../repeat-check.js';
 import type { QueueSettings } from '../settings/queue-settings.js';
+import { locate } from './locate.js';
 import { Retention } from './retention.js';
 import { browseStream } from './stream-browse.js';
 import { StreamLog } from './stream-log.js';
@@ -21,17 +21,12 @@ import { LOCATE_IN_STREAM } from './stream-operations.js';
 import { StreamPages } from './stream-pages.js';
 import type { StreamPage, StreamRead } from './stream-read.js';
 import { StreamReaders } from './stream-readers.js';
-import { STREAM_START } from './stream-start.js';
+import { checkStart } from './stream-start.js';
 
 const OPERATIONS = [
   serve(LOCATE_IN_STREAM, async (stream: Stream, request) => {
-    const from = checkField(request.from, STREAM_START, "'from'")!;
-    const { streamId, resumeOffset, firstOffset, nextOffset } = await stream.readStream({
-      from,
-      maxMessages: 0,
-      maxBytes: 0,
-      findsHead: true,
-    });
+    const from = checkStart(request.from);
+    const { streamId, resumeOffset, firstOffset, nextOffset } = await locate(stream, from);
     return { offset: resumeOffset, firstOffset, nextOffset, streamId };
   }),
   serve(IS_REPEAT, (stream: Stream, { dedupId }) => dedupId !== undefined && stream.hasSeen(dedupId)),

@@ -18,14 +18,18 @@ export class DirectMessages implements MessageWatcher {
 
   constructor(private readonly queue: Pick<QueueInternals, 'core' | 'delays'>) {}
 
-  async search(): Promise<void> {
+  /** `visit` hears the offset of each waiting copy that the search passes. */
+  async search(visit?: (offset: number) => void): Promise<void> {
     const { core, delays } = this.queue;
     const { lastId } = core.storage;
     for (const state of STATES) {
       const search = new MessageSearch(core, delays, state, {});
       for (let afterId = 0; afterId < lastId && !this.isFound;) {
         const page = await core.exclusively(() => search.page(afterId));
-        for (const { stored } of page.found) this.examine(stored);
+        for (const { stored } of page.found) {
+          const offset = this.examine(stored);
+          if (offset !== undefined && state !== 'unsettled') visit?.(offset);
+        }
         afterId = page.throughId;
         if (afterId < lastId) await new Promise<void>((resolve) => core.context.clock.defer(resolve));
       }
@@ -53,7 +57,9 @@ export class DirectMessages implements MessageWatcher {
     this.examine(to);
   }
 
-  private examine({ message }: StoredMessage): void {
-    this.isFound ||= message.header('x-stream-offset') === undefined;
+  private examine({ message }: StoredMessage): number | undefined {
+    const offset = message.header('x-stream-offset');
+    this.isFound ||= offset === undefined;
+    return offset === undefined ? undefined : Number(offset);
   }
 }

@@ -1,6 +1,6 @@
 import type { OperationName } from '../../queue-operation.js';
 import type { StreamStart } from '../../stream/stream-read.js';
-import type { SeekResult } from './follow-status.js';
+import type { SeekPreview, SeekResult } from './follow-status.js';
 
 // No client calls these directly, because they need a permission on the stream too.
 
@@ -8,3 +8,7 @@ import type { SeekResult } from './follow-status.js';
 export const START_FOLLOWING: OperationName<null, null> = { name: 'follow.start' };
 
 export const SEEK: OperationName<{ from: StreamStart }, SeekResult> = { name: 'follow.seek' };
+
+export const PREVIEW_SEEK: OperationName<{ from: StreamStart }, SeekPreview> = {
+  name: 'follow.preview-seek',
+};

@@ -27,3 +27,14 @@ export interface SeekResult {
   /** How many waiting messages were removed. */
   readonly discarded: number;
 }
+
+/** What a seek would do now. */
+export interface SeekPreview extends SeekResult {
+  /** When the message at `offset` was stored. It is absent at the end of the stream. */
+  readonly storedAtMs?: number;
+  /** How many messages would come that otherwise would not, and how many would no longer come. */
+  readonly replayed: number;
+  readonly skipped: number;
+  /** If the group has a selection, the two counts include messages that it would pass over. */
+  readonly isExact: boolean;
+}

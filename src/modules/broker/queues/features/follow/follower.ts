@@ -17,9 +17,9 @@ import { queuesSinceRejection } from '../dead-letters/death-headers.js';
 import { deathsOf, historyAuthor } from '../dead-letters/death-history.js';
 import { CopyWindow } from './copy-window.js';
 import { DirectMessages } from './direct-messages.js';
-import { SEEK, START_FOLLOWING } from './follow-operations.js';
+import { PREVIEW_SEEK, SEEK, START_FOLLOWING } from './follow-operations.js';
 import { FOLLOW_FILTER, FOLLOW_KEYS, followedStream } from './follow-settings.js';
-import type { FollowStatus, SeekResult } from './follow-status.js';
+import type { FollowStatus, SeekPreview, SeekResult } from './follow-status.js';
 import { StreamTracker } from './stream-tracker.js';
 
 /** A read at the end of the stream waits this long for a message. */
@@ -41,6 +41,7 @@ export const following: ComponentKind<Follower> = {
   operations: [
     serve(START_FOLLOWING, (queue: QueueInternals) => followerOf(queue).start()),
     serve(SEEK, (queue: QueueInternals, { from }) => followerOf(queue).seek(from)),
+    serve(PREVIEW_SEEK, (queue: QueueInternals, { from }) => followerOf(queue).previewSeek(from)),
   ],
 };
 
@@ -144,6 +145,25 @@ export class Follower implements QueueComponent {
     } finally {
       core.unwatch(direct);
     }
+  }
+
+  /** Changes nothing, and is refused whenever the seek would be. The group goes on meanwhile. */
+  async previewSeek(from: StreamStart): Promise<SeekPreview> {
+    const { tracker } = this;
+    await this.needingStream(tracker.look());
+    const { fromOffset: offset, headAtMs: storedAtMs } = await this.needingStream(tracker.locate(from, true));
+    const current = tracker.position?.offset ?? offset;
+    let [replayed, skipped, discarded] = [Math.max(current - offset, 0), Math.max(offset - current, 0), 0];
+    const direct = new DirectMessages(this.queue);
+    // A waiting copy is behind the position, but has yet to be handled.
+    await direct.search((waiting) => {
+      discarded++;
+      if (waiting >= current) return;
+      if (waiting < offset) skipped++;
+      else if (replayed > 0) replayed--;
+    });
+    direct.refuseIfFound();
+    return { offset, storedAtMs, replayed, skipped, discarded, isExact: this.selection === undefined };
   }
 
   /** The lag is a part of the queue's backlog, so it goes too, and is counted. */

@@ -80,8 +80,8 @@ export class StreamTracker {
     await this.read({ maxMessages: 0, maxBytes: 0, findsHead: !knowsAge });
   }
 
-  locate(from: StreamStart): Promise<StreamPage> {
-    return this.ask({ from, maxMessages: 0, maxBytes: 0 });
+  locate(from: StreamStart, findsHead: boolean = false): Promise<StreamPage> {
+    return this.ask({ from, maxMessages: 0, maxBytes: 0, findsHead });
   }
 
   advanceTo(offset: number): void {
