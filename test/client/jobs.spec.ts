@@ -106,6 +106,21 @@ describe('a job', () => {
     expect(await result).toBe('done');
   });
 
+  test('loses one attempt when the links of all workers break together', async () => {
+    const { mq, relay } = await setUp();
+    const attempts: number[] = [];
+    const handle = async (_payload: unknown, { attempt, signal }: MqContext) => {
+      if (attempts.push(attempt) === 1) await once(signal, 'abort');
+    };
+    for (let count = 0; count < 5; count++)
+      await (await startApp({ url: relay.url })).mq.subscribe('exports', handle);
+    const job = await mq.enqueue('exports', 1);
+    await until(() => attempts.length > 0);
+    relay.cut();
+    await job.result();
+    expect(attempts).toEqual([1, 2]);
+  });
+
   test('is cancelled while it runs or is prefetched, with no retry and no error in the log', async () => {
     const { mq, broker, logs } = await setUp();
     const started: unknown[] = [];

@@ -242,7 +242,8 @@ export class Queue implements QueueHandle {
     core.unsettled.close();
     core.keys?.forget();
     this.components.close(this.destroyed);
-    for (const part of [this.dispatcher, core.throttle, this.behaviours, ...this.delays.all]) part?.close();
+    for (const part of [this.dispatcher, this.failures, core.throttle, this.behaviours, ...this.delays.all])
+      part?.close();
     core.limits?.close();
     core.lanes.close();
     core.consumers.close();

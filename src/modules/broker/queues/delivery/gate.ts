@@ -20,7 +20,7 @@ export class Gate {
   constructor(
     private readonly queue: Pick<QueueCore, 'consumers' | 'orderKeys' | 'limits'>,
     private readonly behaviours: Pick<Behaviours, 'holds'>,
-    private readonly failures: Pick<Failures, 'retryDelays'>,
+    private readonly failures: Pick<Failures, 'retryDelays' | 'expectsLosses'>,
   ) {}
 
   /** The queue is paused, or a limit holds all of it back. The lanes see to the limits of single keys. */
@@ -43,7 +43,8 @@ export class Gate {
     if (!this.isOpenFor(entry)) return 'hold';
     if (entry.orderKey !== undefined && !this.queue.orderKeys().claim(entry.orderKey, entry.id))
       return 'park';
-    if (entry.suspectedPoison && subscriber && this.failures.retryDelays(subscriber)) return 'isolate';
+    if (entry.suspectedPoison && subscriber && this.failures.retryDelays(subscriber))
+      return this.failures.expectsLosses ? 'hold' : 'isolate';
     return 'deliver';
   }
 }

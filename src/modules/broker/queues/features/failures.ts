@@ -1,3 +1,4 @@
+import type { Timer } from '../../../../common/clock.js';
 import type { Message } from '../../message/message.js';
 import type { DeadLetters } from './dead-letters/dead-letters.js';
 import { failureHeaders } from './dead-letters/death-headers.js';
@@ -9,16 +10,28 @@ import type { Delays } from './delays/delays.js';
 
 export const CONSUMER_LOST = 'the consumer was lost while it held the message';
 const CONSUMER_TIMED_OUT = 'the consumer did not settle the message in time';
+/** Connections that break together, as when a proxy restarts, are all seen to close within this time. */
+const FURTHER_LOSSES_MS = 100;
 
-type FailuresView = Pick<QueueCore, 'context' | 'definition' | 'settings' | 'lanes' | 'consumers' | 'trace'>;
+type FailuresView = Pick<
+  QueueCore,
+  'context' | 'definition' | 'settings' | 'lanes' | 'consumers' | 'trace' | 'pump'
+>;
 
 /** Decides what becomes of a delivery that was not acked: back in line, a retry later, or a dead letter. */
 export class Failures {
+  private lossTimer: Timer | undefined = undefined;
+
   constructor(
     private readonly queue: FailuresView,
     private readonly delays: Pick<Delays, 'retry'>,
     private readonly deadLetters: Pick<DeadLetters, 'sendOrDrop' | 'sendOrKeep'>,
   ) {}
+
+  /** A suspect that went out now could go from one broken connection to the next, and lose an attempt with each. */
+  get expectsLosses(): boolean {
+    return this.lossTimer !== undefined;
+  }
 
   retryDelays(subscriber: Subscriber | undefined): readonly number[] | undefined {
     return subscriber?.options.retryDelaysMs ?? this.queue.settings.retryDelaysMs;
@@ -83,6 +96,7 @@ export class Failures {
     const delays = this.retryDelays(entry.subscriber);
     entry.deliveryCount++;
     if (!delays) return this.requeue(entry, cause !== 'timeout');
+    if (cause === 'lost') this.expectLosses();
     const isAmongMany = cause === 'timeout' && !sole && entry.subscriber?.options.readsAhead;
     if (!isolated && (queued || isAmongMany)) {
       // It may never have started. Delivering it alone next time shows whether it is to blame.
@@ -108,6 +122,19 @@ export class Failures {
   withFailureHeaders({ message, failedAttempts }: Entry, error: string): Message {
     return message.edited({
       headers: failureHeaders(message, this.queue.definition.name, failedAttempts + 1, error),
+    });
+  }
+
+  close(): void {
+    this.lossTimer?.cancel();
+  }
+
+  private expectLosses(): void {
+    const { queue } = this;
+    if (queue.consumers.count === 0) return;
+    this.lossTimer ??= queue.context.clock.setTimer(FURTHER_LOSSES_MS, () => {
+      this.lossTimer = undefined;
+      queue.pump();
     });
   }
 
