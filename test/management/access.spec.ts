@@ -309,7 +309,9 @@ test('lets a user who may only look see messages, and change nothing by any rout
 
   // With a right to something else, the virtual host is open, and each route has to refuse by itself.
   const mixed = await addUser('mixed', 'management', { look: '.*', read: '^other$' });
-  const selection = { ids: (await api.get('queues/%2F/orders/messages')).items.map(({ id }: any) => id) };
+  const selection = {
+    ids: (await api.get('queues/%2F/orders/messages')).items.map(({ id }: { id: number }) => id),
+  };
   const bodies: Record<string, object> = {
     get: { count: 1, ackmode: 'ack_requeue_false' },
     seek: { from: 'first' },

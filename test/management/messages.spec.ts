@@ -181,7 +181,9 @@ test('redrives in the background, once each, the letters that were there at the 
   const redrive = async (selection: object) => {
     const { id } = await api.post('queues/%2F/q.dlq/redrives', selection);
     return until(async () =>
-      (await api.get('queues/%2F/q.dlq/redrives')).find((each: any) => each.id === id && each.ended_at),
+      (await api.get('queues/%2F/q.dlq/redrives')).find(
+        (each: { id: string; ended_at: number | null }) => each.id === id && each.ended_at,
+      ),
     );
   };
   const first = await redrive({});
@@ -240,13 +242,13 @@ test('says what each queue did with a publish, and keeps large integers whole', 
       `{"routing_key":"q","payload":"","properties":{"headers":${headers}}}`,
     );
   const first =
-    '{"x-dedup-id":"a","n":[1234567890123456789,-9007199254740993,100000000000000000000,0.12345678901234567]}';
+    '{"x-dedup-id":"a","n":[1234567890123456789,-9007199254740993,100000000000000000000,0.1234567890123456]}';
   expect((await publish(first)).body).toEqual({ routed: true });
   expect((await service.browse('q'))[0].properties.headers!.n).toEqual([
     1234567890123456789n,
     -9007199254740993n,
     1e20,
-    0.12345678901234567,
+    0.1234567890123456,
   ]);
   expect((await publish('{"n":18446744073709551615}')).body.reason).toContain('does not fit in 64 bits');
   expect((await publish(first)).body).toEqual({

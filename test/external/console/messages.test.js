@@ -78,8 +78,9 @@ test('shows letters that arrive in an empty list, and does not call a redrive of
   await tab.sees('There are no ready messages.');
   const error = 'ошибка\n'.repeat(580);
   await suite.channel.put('late.dlq', 'short', { ...failedIn('late'), messageId: 'other' });
-  await suite.channel.put('late.dlq', 'long', { ...failedIn('late', error), messageId: 'long' });
   await tab.link('other').waitFor();
+  await suite.channel.put('late.dlq', 'long', { ...failedIn('late', error), messageId: 'long' });
+  await tab.sees('The count has changed since this list was read.');
   await tab.getByRole('link', { name: /^ошибка/ }).click();
   await tab.link('other').waitFor({ state: 'detached' });
   await tab.link('long').waitFor();
@@ -216,6 +217,18 @@ test('searches all states with progress, and offers someone who only looks no ac
   await tab.button('Find').click();
   await tab.sees('ready', tab.row('died'));
   assert.equal(await tab.getByRole('button', { name: /Redrive|Delete|Purge/ }).count(), 0);
+});
+
+test('offers no message action that a stream or an exclusive queue would refuse', async (t) => {
+  await suite.channel.assertQueue('log', { arguments: { 'x-queue-type': 'stream' } });
+  await suite.channel.put('log', '', { messageId: 'kept', ...failedIn('elsewhere') });
+  await suite.channel.assertQueue('private', { exclusive: true });
+  const tab = await openQueue(t, 'log', { tab: 'ready' });
+  await tab.link('kept').click();
+  await tab.sees('Failed in', tab.dialog('Message kept'));
+  assert.deepEqual(await tab.dialog('Message kept').getByRole('button').allTextContents(), ['Close']);
+  await tab.visit('/queues/queue', { vhost: '/', name: 'private', tab: 'ready' });
+  await tab.sees('Only the connection that declared this exclusive queue');
 });
 
 test('says so when dead letters have no queue to go back to', async (t) => {

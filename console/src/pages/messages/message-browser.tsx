@@ -49,6 +49,8 @@ export function MessageBrowser({ queue, state, depth }: Props): ReactNode {
     <MessageTable queue={queue} messages={page.items} showsState={!!search} empty={emptiness(page)} />
   );
   const shown = query.isError ? undefined : query.data;
+  const isWholeList = !isFiltered && cursor === undefined && shown?.cursor === null;
+  const isOutdated = isWholeList && !isBare && !query.isFetching && shown.items.length !== depth;
   const turn = (page: SearchPage): void =>
     change({ cursor: page.cursor!, searched: searchedThrough(page) }, { remember: true });
   return (
@@ -66,6 +68,11 @@ export function MessageBrowser({ queue, state, depth }: Props): ReactNode {
       {progress && !query.data ? table(progress) : <Loaded query={query}>{table}</Loaded>}
       {progress && <Searching searched={searchedThrough(progress)} total={progress.total} stop={stop} />}
       {!progress && shown && isFiltered && <Coverage page={shown} searched={searchedThrough(shown)} />}
+      {isOutdated && (
+        <p className="muted">
+          The count has changed since this list was read. Press Refresh to read it again.
+        </p>
+      )}
       {(cursor !== undefined || shown?.cursor) && (
         <div className="row pager">
           <button disabled={cursor === undefined} onClick={() => change(FIRST_PAGE, { remember: true })}>

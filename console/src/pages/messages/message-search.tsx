@@ -4,7 +4,7 @@ import { type Parameters, useView } from '../../location';
 
 /** Each way to search, by its name in the URL, with the API's name for it. */
 const WAYS = {
-  text: { field: 'text', label: 'Text in the body', example: 'In the same case' },
+  text: { field: 'text', label: 'Text in the body', example: 'Case-sensitive text' },
   filter: { field: 'filter', label: 'Headers', example: "region = 'eu' AND total > 100" },
   id: { field: 'message_id', label: 'Message id', example: 'Exact value' },
   key: { field: 'key', label: 'Key (x-key)', example: 'Exact value' },

@@ -50,7 +50,7 @@ export function MessageTable({ queue, messages, showsState, empty }: Props): Rea
       title: 'Error',
       kind: 'name',
       hidden: messages.every(({ error }) => !error),
-      cell: ({ error }) => <span className="clamped">{error}</span>,
+      cell: ({ error }) => error && <span className="clamped">{error}</span>,
     },
     { title: 'Arrived', kind: 'number', cell: (message) => time(message.enqueued_at) },
     {

@@ -50,10 +50,14 @@ export function QueuePage(): ReactNode {
 
 function QueueTabs({ queue }: { queue: QueueDetails }): ReactNode {
   const { view } = useView();
-  if (!queue.allowed.look) {
+  if (!queue.allowed.look || queue.exclusive) {
     return (
       <>
-        <p className="notice plain">You may not read this queue’s messages.</p>
+        <p className="notice plain">
+          {queue.exclusive
+            ? 'Only the connection that declared this exclusive queue can read its messages.'
+            : 'You may not read this queue’s messages.'}
+        </p>
         <QueueSummary queue={queue} />
       </>
     );
