@@ -22,6 +22,7 @@ import { StartupDefinitions } from './modules/management/definitions/startup-def
 import { ManagementServer } from './modules/management/management-server.js';
 import { Tracing } from './modules/management/tracing/tracing.js';
 import { PluginExplorer } from './modules/plugins/plugin-explorer.js';
+import { Shovels } from './modules/shovels/shovels.js';
 import { Listeners } from './modules/transport/listeners.js';
 
 const REJOIN_MS = 1000;
@@ -48,6 +49,7 @@ export class BrokerLifecycleService implements Lifecycle {
     private readonly listeners: Listeners,
     private readonly definitions: StartupDefinitions,
     private readonly tracing: Tracing,
+    private readonly shovels: Shovels,
     private readonly management: ManagementServer,
   ) {}
 
@@ -80,6 +82,7 @@ export class BrokerLifecycleService implements Lifecycle {
         await this.definitions.import(broker.topology);
         await this.listeners.open(broker);
         await node.announce(this.addresses);
+        this.shovels.start(broker);
         this.current.running = broker;
       } catch (error) {
         await runAll(
@@ -151,6 +154,7 @@ export class BrokerLifecycleService implements Lifecycle {
     const { node, broker } = this.run;
     this.current.running = undefined;
     await runAll(
+      () => this.shovels.stop(),
       () => this.memory.stop(),
       () => this.tracing.stop(),
       () => this.listeners.stopAccepting(),

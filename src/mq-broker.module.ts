@@ -23,6 +23,7 @@ import { Lifecycle } from './modules/broker/ports/lifecycle.js';
 import { ClusterModule, ClusterStandIns } from './modules/cluster/cluster.module.js';
 import { ManagementModule } from './modules/management/management.module.js';
 import { PluginsModule } from './modules/plugins/plugins.module.js';
+import { ShovelsModule } from './modules/shovels/shovels.module.js';
 import { Disk } from './modules/storage/messages/disk/disk.js';
 import { NodeDisk } from './modules/storage/messages/disk/node-disk.js';
 import { StorageModule } from './modules/storage/storage.module.js';
@@ -89,6 +90,7 @@ const FROM_OPTIONS = [
     BrokerModule,
     PluginsModule,
     TransportModule,
+    ShovelsModule,
     ManagementModule,
   ],
   providers: [

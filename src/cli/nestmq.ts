@@ -15,6 +15,7 @@ import { addPolicyVerbs } from './policy-verbs.js';
 import { addQueueVerbs } from './queue-verbs.js';
 import { addRedriveVerb } from './redrive-verb.js';
 import { addScheduleVerbs } from './schedule-verbs.js';
+import { addShovelVerbs } from './shovel-verbs.js';
 import { addStartCommand } from './start.js';
 import { addUserVerbs } from './user-verbs.js';
 import { addSharedOptions } from './verb.js';
@@ -51,6 +52,7 @@ addScheduleVerbs(program.commandsGroup('Schedules:'));
 addUserVerbs(program.commandsGroup('Users:'));
 addVhostVerbs(program.commandsGroup('Virtual hosts, policies and definitions:'));
 addPolicyVerbs(program);
+addShovelVerbs(program.commandsGroup('Moving messages:'));
 addClusterVerbs(program.commandsGroup('The cluster:'));
 
 try {

@@ -158,7 +158,7 @@ test('imports nothing from a file with anything that we lack, and names it all',
     { name: 'log', vhost: 'shop', durable: true, arguments: { 'x-queue-type': 'ring' } },
     { vhost: 'shop', name: 7 },
   );
-  file.parameters.push({ vhost: 'shop', component: 'shovel', name: 'move', value: {} });
+  file.parameters.push({ vhost: 'shop', component: 'federation-upstream', name: 'move', value: {} });
   file.topic_permissions.push({ user: 'nobody', vhost: 'shop', exchange: 'events', write: '', read: '' });
   file.policies.push({ vhost: 'shop', name: 'mirror', pattern: '', definition: { 'ha-mode': 'all' } });
   file.bindings.push({ ...file.bindings[0], destination: 'missing' });
@@ -167,7 +167,7 @@ test('imports nothing from a file with anything that we lack, and names it all',
   expect([status, ...body.reason.split('\n')]).toEqual([
     400,
     'nothing was imported',
-    "parameters[1] 'move': the component 'shovel' is not supported",
+    "parameters[1] 'move': the component 'federation-upstream' is not supported",
     "policies[1] 'mirror': policy 'mirror' has unsupported keys: 'ha-mode'",
     expect.stringMatching(/^queues\[1] 'log': the queue type 'ring'/),
     expect.stringMatching(/^queues\[2]: name: /),

@@ -6,6 +6,7 @@ import { copyKeysOf } from '../exchanges/routing.js';
 import { amount, checkField, checkHeader, type FieldCheck, identifier } from '../message/field-checks.js';
 import { TEN_YEARS_MS } from '../limits.js';
 import type { Address, Message } from '../message/message.js';
+import { type Move, unwrapMove } from '../message/moved-message.js';
 import { withClientHistory } from '../queues/features/dead-letters/death-history.js';
 import type { JobRequest } from '../queues/features/jobs/job-request.js';
 import type { Acceptance, Directives, PublishHolder, Target } from '../queues/queue-handle.js';
@@ -16,6 +17,7 @@ import { readJobRequest } from './job-headers.js';
 import type { PublishReceipt } from './publish-receipt.js';
 
 const NO_DIRECTIVES: Directives = {};
+const RESTORE: Directives = { needsRoom: true };
 const DELAY = amount(0, TEN_YEARS_MS);
 const LABEL = identifier(1024);
 const COPY_KEYS: FieldCheck<unknown> = {
@@ -44,6 +46,8 @@ export class Publication {
     this.routingKey = address.routingKey;
     if (this.exchange.definition.internal || !this.exchange.router) this.refuseExchange();
     this.requireTopic(this.routingKey);
+    const move = unwrapMove(message);
+    if (move) this.takeMove(move);
     for (const intercept of hooks.onPublish)
       this.message = intercept(this.message, { vhost: vhost.name, user: user.name });
     checkMessageSize(this.message.bodySize, limits.maxMessageBytes);
@@ -58,7 +62,7 @@ export class Publication {
         `invalid expiration ${quote(expiration)}: expected 0 to ${TEN_YEARS_MS} milliseconds`,
       );
     }
-    if (brokerHeaderBits !== 0) this.readHeaders(this.message);
+    if (brokerHeaderBits !== 0) this.readHeaders(this.message, move !== undefined);
   }
 
   /** How many queues it would reach now. */
@@ -78,7 +82,8 @@ export class Publication {
       !others.job &&
       own.delayMs === others.delayMs &&
       own.deliverAtMs === others.deliverAtMs &&
-      own.dedupId === others.dedupId
+      own.dedupId === others.dedupId &&
+      own.needsRoom === others.needsRoom
     );
   }
 
@@ -112,8 +117,35 @@ export class Publication {
     return acceptance;
   }
 
-  /** Looking up each header in the message's bytes is faster than decoding all headers. */
-  private readHeaders(message: Message): void {
+  private takeMove({ message, restores }: Move): void {
+    // Consumers may trust a message's exchange, since writing to it takes a permission.
+    if (restores && !this.actor.user.tags.includes('impersonator'))
+      throw new BrokerError('ACCESS_REFUSED', "restoring a message's address needs the tag impersonator");
+    this.message = message;
+    if (restores) this.directives = RESTORE;
+  }
+
+  /**
+   * Looking up each header in the message's bytes is faster than decoding all headers. A moved message was
+   * delayed, deduplicated and made a job where it was first published.
+   */
+  private readHeaders(message: Message, isMoved: boolean): void {
+    if (!isMoved) this.readDirectives(message);
+    if (this.exchange.delays) checkHeader(message, 'x-delay', PLUGIN_DELAY);
+    checkHeader(message, 'x-order-key', LABEL);
+    checkHeader(message, 'x-fair-key', LABEL);
+    checkHeader(message, 'x-tag', LABEL);
+    checkHeader(message, 'x-key', LABEL);
+    const [cc, bcc] = [checkHeader(message, 'CC', COPY_KEYS), checkHeader(message, 'BCC', COPY_KEYS)];
+    // The queues that a moved message's keys name have had their copies.
+    if ((cc || bcc) && !(isMoved && this.exchange.name === '')) this.copyKeys = copyKeysOf(message.headers());
+    for (const key of this.copyKeys ?? []) this.requireTopic(key);
+    if (message.brokerHeader('x-death') !== undefined) this.message = withClientHistory(message);
+    const job = !isMoved && readJobRequest(message, this.actor.vhost);
+    if (job) this.makeJob(job);
+  }
+
+  private readDirectives(message: Message): void {
     const { clock } = this.actor.vhost.context;
     const delayMs = checkHeader(message, 'x-deliver-after', DELAY);
     const dueAt = message.brokerHeader('x-deliver-at');
@@ -131,17 +163,6 @@ export class Publication {
       );
     }
     this.directives = { delayMs, deliverAtMs, dedupId: checkHeader(message, 'x-dedup-id', LABEL) };
-    if (this.exchange.delays) checkHeader(message, 'x-delay', PLUGIN_DELAY);
-    checkHeader(message, 'x-order-key', LABEL);
-    checkHeader(message, 'x-fair-key', LABEL);
-    checkHeader(message, 'x-tag', LABEL);
-    checkHeader(message, 'x-key', LABEL);
-    const [cc, bcc] = [checkHeader(message, 'CC', COPY_KEYS), checkHeader(message, 'BCC', COPY_KEYS)];
-    if (cc || bcc) this.copyKeys = copyKeysOf(message.headers());
-    for (const key of this.copyKeys ?? []) this.requireTopic(key);
-    if (message.brokerHeader('x-death') !== undefined) this.message = withClientHistory(message);
-    const job = readJobRequest(message, this.actor.vhost);
-    if (job) this.makeJob(job);
   }
 
   private makeJob(job: JobRequest): void {

@@ -1,15 +1,9 @@
 import { preconditionFailed } from '../broker-error.js';
-import type {
-  ParameterDefinition,
-  PolicyDefinition,
-  TopologyChange,
-  VhostDefinition,
-} from '../ports/topology-store.js';
+import type { PolicyDefinition, TopologyChange, VhostDefinition } from '../ports/topology-store.js';
 import { DEFAULT_QUEUE_TYPE } from '../queues/types/queue-types.js';
 import { quote } from '../quote.js';
 import { GLOBAL } from './global-parameters.js';
 import { checkName, normalizedArguments } from './names.js';
-import { newParameterDefinition } from './parameters.js';
 import { checkPolicy } from './policies.js';
 import type { Topology } from './topology.js';
 import type { VirtualHost } from './virtual-host.js';
@@ -121,14 +115,6 @@ export function deletePolicy(vhost: VirtualHost, name: string): Promise<void> {
     const policy = vhost.policies.find(name);
     if (policy) await vhost.topology.commit([{ action: 'remove', policy }]);
   }, vhost);
-}
-
-export async function putParameter(
-  vhost: VirtualHost,
-  request: Omit<ParameterDefinition, 'vhost'>,
-): Promise<void> {
-  const parameter = newParameterDefinition({ ...request, vhost: vhost.name });
-  await vhost.topology.edit(() => vhost.topology.commit([{ action: 'put', parameter }]), vhost);
 }
 
 export function deleteParameter(vhost: VirtualHost, component: string, name: string): Promise<void> {

@@ -11,7 +11,11 @@ import { Operation } from '../http/operation.js';
 import { flag } from '../input.js';
 
 const EXPORT = z.object({ for_rabbitmq: flag.default(false) });
-const IMPORT = z.object({ report: flag.default(false), dry_run: flag.default(false) });
+const IMPORT = z.object({
+  report: flag.default(false),
+  dry_run: flag.default(false),
+  partial: flag.default(false),
+});
 
 @Controller('api/definitions')
 export class DefinitionsController {
@@ -40,7 +44,7 @@ export class DefinitionsController {
   }
 
   @Post(['', ':vhost'])
-  @Operation('Import definitions, whole or not at all', {
+  @Operation('Import definitions, by default whole or not at all', {
     role: 'administrator',
     query: IMPORT,
     body: z.looseObject({}),
@@ -50,13 +54,19 @@ export class DefinitionsController {
   async import(
     @Who() caller: Caller,
     @Param('vhost') vhost: string | undefined,
-    @Query() { report, dry_run: isDryRun }: z.output<typeof IMPORT>,
+    @Query() { report, dry_run: isDryRun, partial: isPartial }: z.output<typeof IMPORT>,
     @Body() body: unknown,
     @Res() reply: FastifyReply,
   ): Promise<void> {
     const into = vhost === undefined ? undefined : caller.vhost(vhost).name;
     const { topology } = this.current.require();
-    const notices = await importDefinitions(topology, this.directory, body, { into, isDryRun });
-    void (report || isDryRun ? reply.status(200).send({ notices }) : reply.status(204).send());
+    const { notices, refused } = await importDefinitions(topology, this.directory, body, {
+      into,
+      isDryRun,
+      isPartial,
+    });
+    void (report || isDryRun || isPartial
+      ? reply.status(200).send({ notices, ...(isPartial && { refused }) })
+      : reply.status(204).send());
   }
 }

@@ -1,6 +1,8 @@
 import { Controller, Get, Param } from '@nestjs/common';
+import { SHOVEL_COMPONENT } from '../../shovels/shovel-status.js';
 import { Caller, Who } from '../http/caller.js';
 import { Operation } from '../http/operation.js';
+import { shovelParameterView } from '../shovels/shovel-parameter.js';
 import { limitParameters } from '../views/access.js';
 import type { View } from '../views/fields.js';
 
@@ -8,7 +10,7 @@ import type { View } from '../views/fields.js';
 @Controller('api')
 export class ParametersController {
   @Get(['parameters', 'parameters/:component', 'parameters/:component/:vhost'])
-  @Operation('List parameters, of which the limits of virtual hosts are the only kind', {
+  @Operation('List parameters: shovels, and the limits of virtual hosts', {
     role: 'policymaker',
   })
   parameters(
@@ -17,7 +19,10 @@ export class ParametersController {
   ): View[] {
     return caller
       .vhosts(vhost)
-      .flatMap(({ definition }) => limitParameters(definition))
+      .flatMap(({ definition, parameters }) => [
+        ...limitParameters(definition),
+        ...parameters.all(SHOVEL_COMPONENT).map(shovelParameterView),
+      ])
       .filter((parameter) => component === undefined || parameter.component === component);
   }
 }

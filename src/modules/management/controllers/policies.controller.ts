@@ -4,7 +4,6 @@ import { z } from 'zod';
 import { mapInSlices } from '../../../common/slices.js';
 import { quote } from '../../broker/quote.js';
 import { deletePolicy, putPolicy } from '../../broker/topology/vhost-operations.js';
-import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import { POLICY } from '../definitions/schemas.js';
 import { found } from '../http/api-error.js';
 import { Caller, Who } from '../http/caller.js';
@@ -55,7 +54,7 @@ export class PoliciesController {
     @Expected() conditions: Conditions,
     @Res() reply: FastifyReply,
   ): Promise<void> {
-    const vhost = governed(caller, path.vhost);
+    const vhost = caller.governed(path.vhost);
     const existed = vhost.policies.find(path.name) !== undefined;
     await putPolicy(vhost, { ...policy, name: path.name, applyTo }, () => {
       const current = vhost.policies.find(path.name);
@@ -70,12 +69,7 @@ export class PoliciesController {
   @Delete('policies/:vhost/:name')
   @Operation('Delete a policy', { role, status: 204 })
   delete(@Who() caller: Caller, @Param() { vhost: vhostName, name }: Named): Promise<void> {
-    const vhost = governed(caller, vhostName);
+    const vhost = caller.governed(vhostName);
     return deletePolicy(vhost, found(vhost.policies.find(name), 'policy', name).name);
   }
-}
-
-/** The tag `monitoring` shows every virtual host, but lets nobody set policies there. */
-function governed(caller: Caller, vhost: string): VirtualHost {
-  return caller.is('administrator') ? caller.vhost(vhost) : caller.actor(vhost).vhost;
 }

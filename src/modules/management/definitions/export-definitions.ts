@@ -11,6 +11,8 @@ import { BUILT_IN_EXCHANGES, type VirtualHost } from '../../broker/topology/virt
 import { forEachInSlices, mapInSlices } from '../../../common/slices.js';
 import type { PermissionRecord, UserRecord } from '../../auth/user-store.js';
 import { QUEUE_EXTENSIONS } from '../../broker/queues/settings/settings-table.js';
+import { SHOVEL_COMPONENT } from '../../shovels/shovel-status.js';
+import { hasPasswords, shovelParameterView } from '../shovels/shovel-parameter.js';
 import {
   limitParameters,
   permissionView,
@@ -35,7 +37,7 @@ export const RABBITMQ_VERSION = '4.2.0';
 const EXTENSIONS = [...QUEUE_EXTENSIONS, 'filter'];
 const RABBITMQ_EXCHANGE_TYPES = ['direct', 'fanout', 'topic', 'headers', 'x-consistent-hash'];
 
-/** Definitions in RabbitMQ's format. `forRabbitmq` leaves out what RabbitMQ lacks, and lists it in `left_out`. */
+/** Definitions in RabbitMQ's format. `left_out` lists shovels' passwords and, with `forRabbitmq`, what RabbitMQ lacks. */
 export class DefinitionsExport {
   private readonly leftOut: string[] = [];
   private readonly sections = {
@@ -75,7 +77,8 @@ export class DefinitionsExport {
       product_name: 'NestMQ',
       product_version: VERSION,
     };
-    return { ...versions, ...rest, ...this.sections, ...(this.forRabbitmq && { left_out: this.leftOut }) };
+    const hasGaps = this.forRabbitmq || this.leftOut.length > 0;
+    return { ...versions, ...rest, ...this.sections, ...(hasGaps && { left_out: this.leftOut }) };
   }
 
   private user(user: UserRecord): View {
@@ -103,6 +106,11 @@ export class DefinitionsExport {
     const { parameters, policies, queues, exchanges } = this.sections;
     parameters.push(...limitParameters(vhost.definition));
     for (const parameter of vhost.parameters.all(OPERATOR_POLICY)) parameters.push({ ...parameter });
+    for (const shovel of vhost.parameters.all(SHOVEL_COMPONENT)) {
+      parameters.push(shovelParameterView(shovel));
+      if (hasPasswords(shovel))
+        this.leftOut.push(`the passwords of shovel ${quote(shovel.name)} in vhost ${quote(vhost.name)}`);
+    }
     for (const policy of vhost.policies.all()) {
       const definition = this.portable(
         policy.definition,

@@ -12,7 +12,9 @@ import { newGlobalParameter } from '../../broker/topology/global-parameters.js';
 import { OPERATOR_POLICY, operatorPolicyParameter } from '../../broker/topology/operator-policies.js';
 import type { Topology } from '../../broker/topology/topology.js';
 import { BUILT_IN_EXCHANGES } from '../../broker/topology/virtual-host.js';
+import { SHOVEL_COMPONENT } from '../../shovels/shovel-status.js';
 import { refusal, validate } from '../input.js';
+import { shovelParameter } from '../shovels/shovel-parameter.js';
 import { decodeArguments } from './encoded-arguments.js';
 import {
   type DefinitionsFile,
@@ -35,15 +37,24 @@ export interface ImportOptions {
   /** A queue or exchange that exists and differs is kept, so that the broker starts. */
   readonly isStart?: boolean;
   readonly isDryRun?: boolean;
+  /** A refused entry is left out, with what depends on it, and the rest is imported. */
+  readonly isPartial?: boolean;
 }
 
-/** Adds all that the file defines, in one transaction, or else nothing. Resolves with notices of what it passed over. */
+export interface ImportReport {
+  /** What it passed over. */
+  readonly notices: string[];
+  /** It is empty unless the import is partial. */
+  readonly refused: string[];
+}
+
+/** Adds all that the file defines, in one transaction, or else nothing. */
 export async function importDefinitions(
   topology: Topology,
   directory: UserDirectory,
   json: unknown,
   options: ImportOptions = {},
-): Promise<string[]> {
+): Promise<ImportReport> {
   const file = readDefinitionsFile(json);
   return topology.edit(async () => {
     const run = new Import(topology, directory, file, options);
@@ -88,6 +99,8 @@ class Import {
       const { component, name, value } = parameter;
       const vhost = this.vhostOf(parameter);
       if (component === 'vhost-limits') return this.limit(vhost, value);
+      if (component === SHOVEL_COMPONENT)
+        return plan.putParameter(shovelParameter(plan.requireVhost(vhost), name, fromPairs(value)));
       if (component !== OPERATOR_POLICY)
         throw preconditionFailed(`the component ${quote(component)} is not supported`);
       const policy = this.policy('operator policy', vhost, name, validate(POLICY_VALUE, fromPairs(value)));
@@ -149,11 +162,11 @@ class Import {
       this.plan.requireVhost(vhost);
     };
     await this.each('users', async (user) => {
-      names.add(user.name);
       if (user.administrator) user.tags ??= ['administrator'];
       // Until 3.6 there was one algorithm, and files did not name it.
       if (/^3\.[0-5]\./.test(this.file.version)) user.hashing_algorithm ??= RABBITMQ_MD5;
       add({ action: 'put', user: await userRecord(this.directory, user.name, user) });
+      names.add(user.name);
     });
     await this.each('permissions', ({ user: username, ...permission }) => {
       requireOwner(username, permission.vhost);
@@ -166,18 +179,16 @@ class Import {
     });
   }
 
-  async finish(): Promise<string[]> {
-    if (this.problems.length > 0) throw refusal(['nothing was imported', ...this.problems]);
-    const more = this.notices.length - MAX_NOTICES;
-    const notices = [
-      ...this.notices.slice(0, MAX_NOTICES),
-      ...(more > 0 ? [`gave ${more} more notices`] : []),
-    ];
-    if (this.options.isDryRun) return notices;
+  async finish(): Promise<ImportReport> {
+    const { problems, options } = this;
+    if (problems.length > 0 && !options.isPartial) throw refusal(['nothing was imported', ...problems]);
+    const notices = firstOf(this.notices, (more) => `gave ${more} more notices`);
+    const refused = firstOf(problems, (more) => `and ${more} more`);
+    if (options.isDryRun) return { notices, refused };
     const changes = await mapInSlices(this.plan.changes(), (change) => change);
     await this.topology.commit(changes, (durable) => this.directory.commit(this.userChanges, durable));
     await forEachInSlices(notices, (notice) => this.topology.context.log.warn(`The import ${notice}`));
-    return notices;
+    return { notices, refused };
   }
 
   private limit(vhost: string, value: unknown): void {
@@ -214,7 +225,7 @@ class Import {
       try {
         await plan(validate(SECTIONS[section], entry) as Parameters<typeof plan>[0]);
       } catch (error) {
-        if (this.echoes.has(errorMessage(error))) return;
+        if (this.echoes.has(errorMessage(error)) && !this.options.isPartial) return;
         const { name, vhost } = (entry ?? {}) as { name?: unknown; vhost?: unknown };
         if (typeof name === 'string')
           this.echoes.add(absence(section, name, this.options.into ?? String(vhost)));
@@ -227,6 +238,11 @@ class Import {
       }
     });
   }
+}
+
+function firstOf(lines: readonly string[], describeRest: (count: number) => string): string[] {
+  const more = lines.length - MAX_NOTICES;
+  return [...lines.slice(0, MAX_NOTICES), ...(more > 0 ? [describeRest(more)] : [])];
 }
 
 function absence(section: Section, name: string, vhost: string): string {

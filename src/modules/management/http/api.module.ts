@@ -33,6 +33,7 @@ import { PreviewsController } from '../controllers/previews.controller.js';
 import { QueuesController } from '../controllers/queues.controller.js';
 import { RedrivesController } from '../controllers/redrives.controller.js';
 import { SchedulesController } from '../controllers/schedules.controller.js';
+import { ShovelsController } from '../controllers/shovels.controller.js';
 import { TopicPermissionsController } from '../controllers/topic-permissions.controller.js';
 import { TracingController } from '../controllers/tracing.controller.js';
 import { UsersController } from '../controllers/users.controller.js';
@@ -94,6 +95,7 @@ const BORROWED = [
     PreviewsController,
     ParametersController,
     DefinitionsController,
+    ShovelsController,
     TracingController,
     BrokerController,
     ClusterController,

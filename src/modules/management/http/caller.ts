@@ -61,6 +61,11 @@ export class Caller {
       : this.current.require().actor(this.user, name, purpose);
   }
 
+  /** The tag `monitoring` shows every virtual host, but lets nobody set policies or shovels there. */
+  governed(name: string): VirtualHost {
+    return this.is('administrator') ? this.vhost(name) : this.actor(name).vhost;
+  }
+
   /** Lets a page offer only what would work. */
   allowedOn(vhost: string, kind: 'queue' | 'exchange', name: string): Record<string, boolean> {
     const may = (...request: Parameters<Actor['grant']['require']>): boolean =>

@@ -3,7 +3,6 @@ import { ByteReader } from '../../../codec/byte-reader.js';
 import { MIB } from '../../broker/limits.js';
 import type { Connection } from '../../broker/sessions/connection.js';
 import { channelQuota } from '../../broker/sessions/quotas.js';
-import type { Gateway } from '../../plugins/plugin.js';
 import { watchLiveness } from '../socket/liveness.js';
 import type { OutputPool } from '../socket/output-pool.js';
 import { ClientSocket, type SocketHandler } from '../socket/client-socket.js';
@@ -12,7 +11,7 @@ import { AmqpError } from './amqp-error.js';
 import { type FrameHandler, FrameReader } from './frame-reader.js';
 import { FrameWriter } from './frame-writer.js';
 import { FRAME, PROTOCOL_HEADER, uint32At } from './frames.js';
-import { Handshake } from './handshake.js';
+import { type AmqpGateway, Handshake } from './handshake.js';
 import { decodeMethod, type Method, methodId } from './methods.js';
 
 const CLOSE_TIMEOUT_MS = 3000;
@@ -35,7 +34,7 @@ export class AmqpConnection implements SocketHandler, FrameHandler, ChannelHost 
 
   constructor(
     stream: Duplex,
-    private readonly gateway: Gateway,
+    private readonly gateway: AmqpGateway,
     pool: OutputPool,
   ) {
     this.socket = new ClientSocket(stream, pool, this);

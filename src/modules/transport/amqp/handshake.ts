@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { ByteReader } from '../../../codec/byte-reader.js';
 import { type FieldTable, isFieldTable, readFields } from '../../../codec/field-table.js';
 import { VERSION } from '../../../version.js';
+import { MOVES_CAPABILITY } from '../../broker/message/moved-message.js';
 import type { Login, User } from '../../broker/ports/access-control.js';
 import { quote } from '../../broker/quote.js';
 import type { Connection } from '../../broker/sessions/connection.js';
@@ -30,7 +31,11 @@ const CAPABILITIES = [
   'nestmq.limits',
   'nestmq.operations',
   'nestmq.consumer-groups',
+  MOVES_CAPABILITY,
 ];
+
+/** AMQP opens its own sessions, so it needs no `BrokerClient`. */
+export type AmqpGateway = Omit<Gateway, 'logIn' | 'warn'>;
 
 export type Tuning = Required<Pick<ConnectionFacts, 'channelMax' | 'frameMax' | 'heartbeatSeconds'>>;
 
@@ -43,7 +48,7 @@ export class Handshake {
   private user: User | undefined = undefined;
 
   constructor(
-    private readonly gateway: Gateway,
+    private readonly gateway: AmqpGateway,
     private readonly writer: FrameWriter,
   ) {}
 
