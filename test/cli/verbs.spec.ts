@@ -92,7 +92,7 @@ test('sets up a tenant without any login, as rabbitmqctl can', async () => {
   expect(statSync(join(runtime.dataDir, 'control.json')).mode & 0o077).toBe(0);
   await Promise.all([
     succeed('delete_user guest'),
-    succeed('add_vhost shop'),
+    succeed('add_vhost shop --tags eu --default-queue-type quorum'),
     succeed('add_user ada', 'se cret\r\n'),
   ]);
   const lines = [
@@ -100,6 +100,9 @@ test('sets up a tenant without any login, as rabbitmqctl can', async () => {
     'set_permissions -p shop ada .* ^a ^b',
     'set_policy -p shop p ^q {"max-length":1} --priority -2',
     'set_vhost_limits -p shop {"max-queues":3}',
+    'set_operator_policy -p shop cap . {"max-length":9}',
+    'set_topic_permissions -p shop ada amq.topic ^up ^down',
+    'set_global_parameter owner {"team":1}',
   ];
   await Promise.all(lines.map((line) => succeed(line)));
   expect(await apiClient(root, basic('ada', 'se cret')).get('policies')).toMatchObject([
@@ -109,6 +112,12 @@ test('sets up a tenant without any login, as rabbitmqctl can', async () => {
   await succeed(['export_definitions', file]);
   await succeed('delete_vhost shop');
   await succeed('import_definitions', readFileSync(file));
+  expect(JSON.parse(readFileSync(file, 'utf8'))).toMatchObject({
+    vhosts: [{ name: '/' }, { tags: ['eu'], default_queue_type: 'quorum' }],
+    parameters: [{ name: 'limits' }, { name: 'cap', value: { definition: { 'max-length': 9 } } }],
+    topic_permissions: [{ user: 'ada', exchange: 'amq.topic', write: '^up', read: '^down' }],
+    global_parameters: [{ name: 'owner', value: { team: 1 } }],
+  });
   expect(
     await Promise.all([succeed('list_permissions -s -p shop'), succeed('list_vhost_limits -s -p shop')]),
   ).toEqual(['ada\t.*\t^a\t^b\n', 'shop\t{"max-queues":3}\n']);

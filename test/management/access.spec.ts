@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { get } from 'node:https';
+import { json } from 'node:stream/consumers';
 import { expect, test } from '@jest/globals';
 import { connect, credentials } from 'amqplib';
 import { mqttClient } from '../mqtt/clients.js';
@@ -199,6 +200,7 @@ test('hashes with scrypt, throttles guesses, and logs no password', async () => 
   expect(await apiClient(root, basic('ada', 'pä:ss')).get('whoami')).toEqual({
     name: 'ada',
     tags: ['management'],
+    is_internal_user: true,
   });
   await api.put('users/ada', { password_hash: '' });
   expect(await apiClient(root, basic('ada', '')).status('GET', 'whoami')).toBe(401);
@@ -276,7 +278,23 @@ test('serves TLS, and logs a client in by its certificate', async () => {
       key,
       credentials: credentials.external(),
     });
-  await (await external(certificate('ada', authority))).close();
+  const certified = await external(certificate('ada', authority));
+  const [listed] = await once(
+    get(`https://ada:secret@127.0.0.1:${portOf('https')}/api/connections`, {
+      ca: authority.cert,
+      agent: false,
+    }),
+    'response',
+  );
+  expect(await json(listed)).toMatchObject([
+    {
+      ssl_protocol: 'tlsv1.3',
+      peer_cert_subject: 'CN=ada',
+      peer_cert_issuer: 'CN=test authority',
+      peer_cert_validity: '2020-01-01T00:00:00.000Z - 9999-12-31T23:59:59.000Z',
+    },
+  ]);
+  await certified.close();
   for (const impostor of [
     {},
     certificate('ada', certificate('test authority')),

@@ -36,7 +36,7 @@ test('imports a file, keeps it over a restart, and exports the same', async () =
     expect(exported[section]).toEqual(FILE[section]);
   for (const section of ['users', 'permissions', 'bindings'])
     expect(exported[section]).toEqual(expect.arrayContaining(FILE[section]));
-  await api.put('vhosts/copy');
+  await api.put('vhosts/copy', { description: 'Café' });
   await api.post('definitions/copy', await api.get('definitions/shop'));
   expect({ ...(await api.get('definitions/copy')), original_vhost_name: 'shop' }).toEqual(
     await api.get('definitions/shop'),
@@ -106,25 +106,35 @@ test('imports the odd files that RabbitMQ does, and says what it passed over', a
     ],
     parameters: inRoot([{ component: 'operator_policy', name: 'cap', value: cap }]),
     policies: inRoot([
-      { name: 'p', pattern: '', definition: { 'max-in-memory-length': 0, 'max-length': 1 } },
+      { name: 'p', pattern: '', definition: { 'max-in-memory-length': 0, 'message-ttl': 9e14 } },
     ]),
     exchanges: inRoot([
       { name: '', type: 'direct' },
       { name: 'amq.topic', type: 'fanout' },
     ]),
-    queues: inRoot([
-      { name: 'q', type: 'rabbit_quorum_queue' },
-      { name: 'q', durable: false },
-    ]),
-    bindings: inRoot([{ source: '', destination: 'q', destination_type: 'queue', routing_key: 'q' }]),
+    queues: inRoot([{ name: 'q', type: 'rabbit_quorum_queue' }, { name: 'q', durable: false }, { name: '' }]),
+    bindings: inRoot(
+      ['q', 'other'].map((key) => ({
+        source: '',
+        destination: 'q',
+        destination_type: 'queue',
+        routing_key: key,
+      })),
+    ),
   };
   const tried = await api.post('definitions?dry_run=true', file);
   expect(await api.get('queues')).toEqual([]);
   expect(await api.post('definitions?report=true', file)).toEqual(tried);
   expect(tried.notices).toEqual(
-    ["'max-in-memory-bytes' of operator", "'max-in-memory-length'", "'amq.topic'", 'the first entry'].map(
-      (words) => expect.stringContaining(words),
-    ),
+    [
+      "'max-in-memory-bytes' of operator",
+      "'max-in-memory-length'",
+      'to ten years',
+      "'amq.topic'",
+      'the first entry',
+      "queue ''",
+      'from the default exchange',
+    ].map((words) => expect.stringContaining(words)),
   );
   expect(await apiClient(root, basic('old', 'pw')).get('queues')).toMatchObject([
     { type: 'quorum', policy: 'p' },

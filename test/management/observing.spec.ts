@@ -54,6 +54,17 @@ test('keeps a history, and notices a queue that grows', async () => {
     [5000, 4],
   );
   expect((await api.get('queues/%2F/q')).attention).toEqual(['growing', 'no_consumers']);
+  const sampling = 'lengths_age=120&lengths_incr=5&msg_rates_age=120&msg_rates_incr=5';
+  const [queue, [listed], vhost, overview] = await Promise.all(
+    ['queues/%2F/q', 'queues', 'vhosts/%2F', 'overview'].map((path) => api.get(`${path}?${sampling}`)),
+  );
+  for (const { messages_details: lengths } of [queue, listed, vhost, overview.queue_totals]) {
+    const values = lengths.samples.map(({ sample }) => sample);
+    expect([values.length, values[0], values.includes(1), values.includes(2)]).toEqual([25, 4, true, true]);
+    expect(values).toEqual(values.toSorted((left, right) => right - left));
+    expect(lengths.samples[0].timestamp - lengths.samples[1].timestamp).toBe(5000);
+  }
+  expect(queue.message_stats.publish_details.samples).toContainEqual(expect.objectContaining({ sample: 2 }));
   await eventually(
     async () => (
       clock.skip(7_200_000),

@@ -5,6 +5,7 @@ import type { Log } from '../../common/log.js';
 import type { Broker } from '../broker/broker.js';
 import type { MessageStore } from '../broker/ports/message-store.js';
 import type { TopologyChange, TopologyStore } from '../broker/ports/topology-store.js';
+import { GLOBAL } from '../broker/topology/global-parameters.js';
 import type { Topology } from '../broker/topology/topology.js';
 import { Backpressure } from './backpressure.js';
 import { ClusterCoordinator } from './cluster-coordinator.js';
@@ -233,6 +234,7 @@ function* followable(
     const { action: _, ...subject } = change;
     const [definition] = Object.values<{ name?: string; vhost?: string }>(subject);
     // The removals of what a deleted virtual host held come after its own, and have nothing left to change.
-    if ('vhost' in change || topology.vhosts.has(definition!.vhost!)) yield change;
+    const { vhost } = definition!;
+    if ('vhost' in change || vhost === GLOBAL.vhost || topology.vhosts.has(vhost!)) yield change;
   }
 }

@@ -86,6 +86,8 @@ export class Nodes {
       processors: availableParallelism(),
       db_dir: this.settings.dataDir,
       partitions: [],
+      being_drained: false,
+      rates_mode: 'basic',
       mem_used: process.memoryUsage.rss(),
       mem_limit: this.settings.memoryLimitBytes,
       message_memory: memory

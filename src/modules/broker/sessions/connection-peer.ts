@@ -1,4 +1,5 @@
 import type { FieldTable } from '../../../codec/field-table.js';
+import type { TlsSession } from '../../../common/endpoint.js';
 import type { BrokerError } from '../broker-error.js';
 
 /** What a transport knows about a connection. Operators see it in the console. */
@@ -11,6 +12,7 @@ export interface ConnectionFacts {
   readonly host?: string;
   readonly port?: number;
   readonly tls?: boolean;
+  readonly tlsSession?: TlsSession | undefined;
   readonly authMechanism?: string;
   readonly heartbeatSeconds?: number;
   readonly frameMax?: number;

@@ -54,6 +54,10 @@ export class Transaction {
     return this.content.publishes.count + this.content.settlements.length;
   }
 
+  get uncommitted(): { readonly publishes: number; readonly settlements: number } {
+    return { publishes: this.content.publishes.count, settlements: this.content.settledCount };
+  }
+
   /** A rollback has too many deliveries to put back for one turn. */
   get holdsMany(): boolean {
     return this.content.settledCount > MAX_TAKEN_AT_ONCE || this.undone.length > 0;

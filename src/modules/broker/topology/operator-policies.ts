@@ -27,6 +27,7 @@ const MERGES: ReadonlyMap<string, Merge> = new Map([
   ],
   ['overflow', operators],
   ['queue-version', operators],
+  ['queue-master-locator', operators],
   ['max-in-memory-length', lower],
   ['max-in-memory-bytes', lower],
   ['target-group-size', higher],

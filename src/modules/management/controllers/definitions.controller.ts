@@ -9,6 +9,7 @@ import { Caller, Who } from '../http/caller.js';
 import { streamedView } from '../http/listing.js';
 import { Operation } from '../http/operation.js';
 import { flag } from '../input.js';
+import { Nodes } from '../nodes.js';
 
 const EXPORT = z.object({ for_rabbitmq: flag.default(false) });
 const IMPORT = z.object({
@@ -22,6 +23,7 @@ export class DefinitionsController {
   constructor(
     private readonly current: CurrentBroker,
     private readonly directory: UserDirectory,
+    private readonly nodes: Nodes,
   ) {}
 
   @Get(['', ':vhost'])
@@ -37,7 +39,7 @@ export class DefinitionsController {
     return topology
       .edit(() =>
         vhost === undefined
-          ? definitions.ofAll(topology, this.directory)
+          ? definitions.ofAll(topology, this.directory, this.nodes.clusterName)
           : definitions.ofVhost(caller.vhost(vhost)),
       )
       .then(streamedView);

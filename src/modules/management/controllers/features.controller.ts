@@ -17,6 +17,8 @@ const feature = (name: string, isPermitted: boolean, desc: string): View => ({
 const TRANSIENT_QUEUES = feature('transient_nonexcl_queues', true, 'Transient queues that are not exclusive');
 /** The features that RabbitMQ deprecates, each as it stands here. */
 const DEPRECATED = [
+  feature('amqp_address_v1', false, 'The first form of addresses in AMQP 1.0'),
+  feature('amqp_filter_set_bug', false, 'Filters of AMQP 1.0 that lack a descriptor'),
   feature('classic_queue_mirroring', false, 'The policy keys ha-*'),
   feature('global_qos', true, 'One prefetch for all consumers of a channel'),
   feature('management_metrics_collection', true, 'Rates and totals in the HTTP API'),
@@ -31,7 +33,7 @@ export class FeaturesController {
   constructor(private readonly current: CurrentBroker) {}
 
   @Get('version')
-  @Operation('The version of RabbitMQ whose API this is, as a JSON string', { role: 'anyone' })
+  @Operation('The version of RabbitMQ whose API this is, as a JSON string')
   @Header('content-type', 'application/json')
   version(): string {
     return JSON.stringify(RABBITMQ_VERSION);
@@ -44,7 +46,7 @@ export class FeaturesController {
   }
 
   @Get('deprecated-features')
-  @Operation('The features that RabbitMQ deprecates, and whether they work here', { role: 'monitoring' })
+  @Operation('The features that RabbitMQ deprecates, and whether they work here')
   deprecated(): View[] {
     return DEPRECATED;
   }

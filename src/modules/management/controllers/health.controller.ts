@@ -23,7 +23,14 @@ const PROTOCOL_ALIASES: ReadonlyMap<string, string> = new Map([
   ['stomp/ssl', 'stomps'],
 ]);
 
-const RUNNING_CHECKS = ['virtual-hosts', 'metadata-store/initialized', 'below-node-connection-limit'];
+const RUNNING_CHECKS = [
+  'virtual-hosts',
+  'metadata-store/initialized',
+  'metadata-store/initialized/with-data',
+  'below-node-connection-limit',
+  // PostgreSQL holds the replicas, so no quorum depends on a node.
+  'node-is-quorum-critical',
+];
 const DAYS = { days: 1, weeks: 7, months: 365.25 / 12, years: 365.25 };
 const SPAN = z.object({ within: whole(0), unit: oneOf('days', 'weeks', 'months', 'years') });
 

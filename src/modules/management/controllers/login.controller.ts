@@ -1,6 +1,7 @@
 import { Body, Controller, Get, Post, Req, Res } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
+import { ForeignUser } from '../../auth/user-access.js';
 import { PASSWORD } from '../definitions/schemas.js';
 import { Caller, Who } from '../http/caller.js';
 import { Logins } from '../http/logins.js';
@@ -40,6 +41,6 @@ export class LoginController {
   @Get('whoami')
   @Operation('The user who is logged in')
   whoami(@Who() { user }: Caller): View {
-    return { name: user.name, tags: user.tags };
+    return { name: user.name, tags: user.tags, is_internal_user: !(user instanceof ForeignUser) };
   }
 }

@@ -4,6 +4,7 @@ import { VERSION } from '../../../version.js';
 import { AllNodes } from '../all-nodes.js';
 import { COUNT_CLIENTS } from '../clients/local-clients.js';
 import { RABBITMQ_VERSION } from '../definitions/export-definitions.js';
+import { fromPairs } from '../definitions/file-format.js';
 import { found } from '../http/api-error.js';
 import { Caller, Who } from '../http/caller.js';
 import { COLUMNS, LIST, listing, type ListQuery, streamed, withColumns } from '../http/listing.js';
@@ -14,6 +15,7 @@ import { sumOf } from '../observing/series.js';
 import { CurrentBroker } from '../../broker/current-broker.js';
 import { Lifecycle } from '../../broker/ports/lifecycle.js';
 import { DEFAULT_QUEUE_TYPE } from '../../broker/queues/types/queue-types.js';
+import { GLOBAL } from '../../broker/topology/global-parameters.js';
 import { Nodes } from '../nodes.js';
 import { History } from '../observing/history.js';
 import { Metrics } from '../observing/metrics.js';
@@ -44,7 +46,8 @@ export class OverviewController {
   @Operation('Versions, totals and rates', { query: OVERVIEW })
   async overview(@Who() caller: Caller, @Query() query: z.output<typeof OVERVIEW>): Promise<View> {
     const { history } = this;
-    const { hooks, flow } = this.current.require().context;
+    const { context, topology } = this.current.require();
+    const { hooks, flow } = context;
     const node = this.nodes.name;
     const vhosts = caller.vhosts();
     const [readings, clients] = await Promise.all([
@@ -69,8 +72,12 @@ export class OverviewController {
       rabbitmq_version: RABBITMQ_VERSION,
       management_version: RABBITMQ_VERSION,
       cluster_name: this.nodes.clusterName,
+      // An export of RabbitMQ's has them as a list of pairs.
+      cluster_tags: fromPairs(topology.globalParameters.find(GLOBAL.component, 'cluster_tags')?.value ?? {}),
       node,
       rates_mode: 'basic',
+      disable_stats: false,
+      is_op_policy_updating_enabled: true,
       default_queue_type: DEFAULT_QUEUE_TYPE.name,
       exchange_types: [...hooks.exchangeTypes.keys()].map((name) => ({ name, enabled: true })),
       alarms: [...flow.alarms],

@@ -1,5 +1,6 @@
 import { Controller, Get, Param } from '@nestjs/common';
 import { SHOVEL_COMPONENT } from '../../shovels/shovel-status.js';
+import { OPERATOR_POLICY } from '../../broker/topology/operator-policies.js';
 import { Caller, Who } from '../http/caller.js';
 import { Operation } from '../http/operation.js';
 import { shovelParameterView } from '../shovels/shovel-parameter.js';
@@ -10,7 +11,7 @@ import type { View } from '../views/fields.js';
 @Controller('api')
 export class ParametersController {
   @Get(['parameters', 'parameters/:component', 'parameters/:component/:vhost'])
-  @Operation('List parameters: shovels, and the limits of virtual hosts', {
+  @Operation('List parameters: shovels, operator policies and the limits of virtual hosts', {
     role: 'policymaker',
   })
   parameters(
@@ -22,6 +23,7 @@ export class ParametersController {
       .flatMap(({ definition, parameters }) => [
         ...limitParameters(definition),
         ...parameters.all(SHOVEL_COMPONENT).map(shovelParameterView),
+        ...parameters.all(OPERATOR_POLICY).map((parameter) => ({ ...parameter })),
       ])
       .filter((parameter) => component === undefined || parameter.component === component);
   }

@@ -50,11 +50,13 @@ export class DefinitionsExport {
 
   constructor(private readonly forRabbitmq: boolean) {}
 
-  async ofAll(topology: Topology, directory: UserDirectory): Promise<View> {
+  async ofAll(topology: Topology, directory: UserDirectory, clusterName: string): Promise<View> {
     const vhosts = [...topology.vhosts.values()];
     const users = await mapInSlices(directory.users.values(), (user) => this.user(user));
     await forEachInSlices(vhosts, (vhost) => this.add(vhost));
     return this.file({
+      rabbitmq_definition_format: 'cluster',
+      original_cluster_name: clusterName,
       users,
       vhosts: vhosts.map(({ definition }) => vhostFields(definition)),
       permissions: directory.permissions().flatMap((each) => this.permission(each)),
@@ -67,7 +69,13 @@ export class DefinitionsExport {
     await this.add(vhost);
     for (const section of Object.values(this.sections))
       await forEachInSlices(section, (entry) => (entry.vhost = undefined));
-    return this.file({ original_vhost_name: vhost.name });
+    const { description, metadata } = vhostFields(vhost.definition);
+    return this.file({
+      rabbitmq_definition_format: 'single_virtual_host',
+      original_vhost_name: vhost.name,
+      description,
+      metadata,
+    });
   }
 
   private file(rest: View): View {

@@ -5,6 +5,7 @@ import { RABBITMQ_MD5 } from '../../auth/passwords.js';
 import { checkUserChange, type UserDirectory } from '../../auth/user-directory.js';
 import type { UserChange } from '../../auth/user-store.js';
 import { preconditionFailed } from '../../broker/broker-error.js';
+import { TEN_YEARS_MS } from '../../broker/limits.js';
 import type { PolicyDefinition } from '../../broker/ports/topology-store.js';
 import { INERT_POLICY_KEYS } from '../../broker/queues/settings/settings-table.js';
 import { describeResource, quote } from '../../broker/quote.js';
@@ -29,7 +30,11 @@ import { TopologyPlan } from './topology-plan.js';
 
 const MAX_NOTICES = 1000;
 /** They describe the RabbitMQ that wrote the file, and mean nothing anywhere else. */
-const OWN_TO_RABBITMQ = ['internal_cluster_id', 'imported_definition_hash_value'];
+const OWN_TO_RABBITMQ = [
+  'internal_cluster_id',
+  'imported_definition_hash_value',
+  'exchange-delete-in-progress',
+];
 
 export interface ImportOptions {
   /** The virtual host that takes the file's topology, policies and parameters. Users are then not imported. */
@@ -101,6 +106,7 @@ class Import {
       if (component === 'vhost-limits') return this.limit(vhost, value);
       if (component === SHOVEL_COMPONENT)
         return plan.putParameter(shovelParameter(plan.requireVhost(vhost), name, fromPairs(value)));
+      if (OWN_TO_RABBITMQ.includes(component)) return;
       if (component !== OPERATOR_POLICY)
         throw preconditionFailed(`the component ${quote(component)} is not supported`);
       const policy = this.policy('operator policy', vhost, name, validate(POLICY_VALUE, fromPairs(value)));
@@ -124,7 +130,7 @@ class Import {
       plan.declareExchange(this.vhostOf(exchange), exchangeRequest(name, exchange));
     });
     await this.each('queues', ({ encoded_arguments: encoded, ...queue }) => {
-      if (isReserved(queue.name))
+      if (queue.name === '' || isReserved(queue.name))
         return void notices.push(`left out the server-named queue ${quote(queue.name)}`);
       queue.arguments = decodeArguments(queue.arguments, encoded);
       const vhost = this.vhostOf(queue);
@@ -139,6 +145,8 @@ class Import {
         // Lists of bindings show what the default exchange does, and files that were made from them have it too.
         const isImplicit = source === '' && routingKey === destination;
         if (destinationKind === 'queue' && (isImplicit || isReserved(destination))) return;
+        if (source === '')
+          return void notices.push(`left out a binding from the default exchange to ${quote(destination)}`);
         const args = decodeArguments(binding.arguments, binding.encoded_arguments);
         plan.bind(this.vhostOf(binding), {
           source,
@@ -203,9 +211,15 @@ class Import {
     name: string,
     { 'apply-to': applyTo, pattern, priority, definition }: z.output<typeof POLICY_VALUE>,
   ): PolicyDefinition {
-    for (const key of INERT_POLICY_KEYS.filter((each) => each in definition)) {
-      const subject = `${kind} ${quote(name)} in vhost ${quote(vhost)}`;
+    const subject = `${kind} ${quote(name)} in vhost ${quote(vhost)}`;
+    for (const key of INERT_POLICY_KEYS.filter((each) => each in definition))
       this.notices.push(`skipped ${quote(key)} of ${subject}, which only tunes RabbitMQ's internals`);
+    // RabbitMQ bounds these in a queue's arguments, but not in a policy.
+    for (const key of ['message-ttl', 'expires']) {
+      const value = definition[key];
+      if ((typeof value !== 'number' && typeof value !== 'bigint') || value <= TEN_YEARS_MS) continue;
+      definition[key] = TEN_YEARS_MS;
+      this.notices.push(`lowered ${quote(key)} of ${subject} to ten years`);
     }
     return { vhost, name, pattern, applyTo, priority, definition };
   }

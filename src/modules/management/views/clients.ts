@@ -18,6 +18,7 @@ export function connectionView(
 ): View {
   const { facts } = peer;
   const traffic = peer.traffic?.();
+  const { protocol, cipher, certificate } = facts.tlsSession ?? {};
   return {
     name: facts.name,
     node,
@@ -34,6 +35,11 @@ export function connectionView(
     peer_host: facts.peerHost ?? null,
     peer_port: facts.peerPort ?? null,
     ssl: facts.tls ?? false,
+    ssl_protocol: protocol?.toLowerCase() ?? null,
+    ssl_cipher: cipher ?? null,
+    peer_cert_subject: certificate?.subject ?? null,
+    peer_cert_issuer: certificate?.issuer ?? null,
+    peer_cert_validity: certificate?.validity ?? null,
     auth_mechanism: facts.authMechanism ?? null,
     timeout: facts.heartbeatSeconds ?? 0,
     frame_max: facts.frameMax ?? 0,
@@ -49,6 +55,7 @@ export function channelView(session: Session, node: string): View {
   const { connection, deliveries } = session;
   const { name, peerHost, peerPort } = connection.peer.facts;
   const described = session.peer.describe?.();
+  const uncommitted = session.transaction?.uncommitted;
   return {
     name: channelName(session),
     number: session.number,
@@ -65,6 +72,8 @@ export function channelView(session: Session, node: string): View {
     consumer_count: session.consumers.size,
     messages_unacknowledged: deliveries.count,
     messages_unconfirmed: described?.unconfirmed ?? 0,
+    messages_uncommitted: uncommitted?.publishes ?? 0,
+    acks_uncommitted: uncommitted?.settlements ?? 0,
   };
 }
 

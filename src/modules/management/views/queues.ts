@@ -43,15 +43,20 @@ export class QueueViews {
     const { history, nodes } = this;
     const { definition, policy, operatorPolicy, settings } = queue;
     const placement = nodes.placementOf(definition.id);
+    const node = placement?.node ?? nodes.name;
     const holdsDeadLetters = this.holdsDeadLetters(vhost, queue, status?.consumers);
     const view = Object.assign(queueFields(definition), {
       type: settings.type.name,
-      node: placement?.node ?? nodes.name,
+      node,
+      leader: node,
       ...(placement && { storage: placement.storage }),
       exclusive: definition.exclusive,
       policy: policy?.name ?? null,
       operator_policy: operatorPolicy?.name ?? null,
       effective_policy_definition: tableView(effectivePolicy(policy, operatorPolicy)),
+      ...(settings.type.countsDeliveries && {
+        delivery_limit: Number.isFinite(settings.deliveryLimit) ? settings.deliveryLimit : 'unlimited',
+      }),
       paused: definition.paused,
       holds_dead_letters: holdsDeadLetters,
     });
