@@ -21,6 +21,7 @@ test('a late key is served at once behind a backlog on disk, after a restart too
   expect(await service.listFairKeys('q', { limit: 1 })).toEqual({
     keys: [{ key: 'a', ready: 599, unsettled: 1, heldBy: null }],
     total: 2,
+    matching: 2,
     complete: true,
   });
   const rest = await consumeAll(again, 602);

@@ -287,6 +287,69 @@ test('pauses and resumes', async () => {
   expect(names(await api.get('queues?attention=true'))).toEqual([]);
 });
 
+test('pages through the jobs of a state in either order, and misses none', async () => {
+  const { api, service } = await startManaged();
+  await service.declareQueue('q');
+  const ids = Array.from({ length: 24 }, (_, number) => `j${number}`);
+  const enqueue = (id: string) => service.publish('', 'q', '', { headers: { 'x-nestmq-job-id': id } });
+  await Promise.all(ids.map(enqueue));
+  for (let count = 0; count < 9; count++) {
+    const delivery = (await service.get('q'))!;
+    if (count < 6) service.ack(delivery, { result: 'x'.repeat(10 * count) });
+  }
+  // Its new run moves another job to its place in the index.
+  await enqueue('j0');
+  const pagesOf = async (query: string) => {
+    const pages: string[][] = [];
+    for (let after = 0; after !== null;) {
+      const page = await api.get(`queues/%2F/q/jobs?limit=4&after=${after}&${query}`);
+      pages.push(page.items.map(({ id }: { id: string }) => id));
+      after = page.next_after;
+    }
+    expect(pages).not.toContainEqual([]);
+    return pages.flat();
+  };
+  const expected = {
+    '': [...ids.slice(1), 'j0'],
+    'state=completed': ids.slice(1, 6),
+    'state=active': ids.slice(6, 9),
+    'state=ready': [...ids.slice(9), 'j0'],
+  };
+  for (const [query, wanted] of Object.entries(expected)) {
+    expect(await pagesOf(query)).toEqual(wanted);
+    expect(await pagesOf(`${query}&newest_first=true`)).toEqual(wanted.toReversed());
+  }
+  expect((await api.get('queues/%2F/q/jobs?limit=2&truncate=12')).items).toMatchObject([
+    { result: 'x'.repeat(10) },
+    { result: null, result_start: `"${'x'.repeat(11)}` },
+  ]);
+});
+
+test("searches, sorts and pages a queue's schedules and fair keys", async () => {
+  const { api, service } = await startManaged();
+  await service.declareQueue('q');
+  for (const [at, name] of ['Ad', 'b', 'ac', 'aa', 'ae', 'ab'].entries()) {
+    await api.put(`queues/%2F/q/schedules/${name}`, { every_ms: (at + 1) * 3_600_000 });
+    for (let count = 0; count <= at; count++)
+      await service.publish('', 'q', '', { headers: { 'x-fair-key': name } });
+  }
+  for (const [list, name, rising] of [
+    ['schedules', 'id', 'next_tick_at'],
+    ['fair-keys', 'key', 'messages_ready'],
+  ] as const) {
+    const path = `queues/%2F/q/${list}?search=A&page_size=2`;
+    const namesOf = async (query: string) =>
+      (await api.get(`${path}&${query}`)).items.map((item: Record<string, string>) => item[name]);
+    expect(await api.get(path)).toMatchObject({ filtered_count: 5, total_count: 6 });
+    expect(await namesOf(`sort=${name}`)).toEqual(['Ad', 'aa']);
+    expect(await namesOf(`sort=${rising}&page=2`)).toEqual(['aa', 'ae']);
+    expect(await namesOf(`sort=${rising}&sort_reverse=true`)).toEqual(['ab', 'ae']);
+    for (const query of ['page=4', 'page=9000', 'sort=other'])
+      expect(await api.status('GET', `${path}&${query}`)).toBe(400);
+  }
+  expect(await api.status('GET', 'queues/%2F/q/schedules?after=1&search=a')).toBe(400);
+});
+
 test('lists, shows and cancels jobs for those who may read their queue, and counts them', async () => {
   const { api, addUser, service, root } = await startManaged();
   await service.declareQueue('q');

@@ -3,6 +3,8 @@ import { z } from 'zod';
 import {
   AWAIT_JOB,
   CANCEL_JOB,
+  type ChildOutcome,
+  DESCRIBE_PARENT,
   JOB_STATES,
   type JobStatus,
   LIST_CHILDREN,
@@ -10,16 +12,32 @@ import {
   MAX_JOB_WAIT_MS,
   MAX_JOBS_LISTED,
 } from '../../broker/queues/features/jobs/job-operations.js';
+import { MAX_SEARCH_LENGTH, nameSearch } from '../../broker/queues/features/list-request.js';
 import { callOperation } from '../../broker/topology/call-operation.js';
 import { found } from '../http/api-error.js';
 import { Caller, Who } from '../http/caller.js';
 import { type Named, Operation } from '../http/operation.js';
-import { oneOf, whole } from '../input.js';
+import { flag, oneOf, whole } from '../input.js';
 import type { View } from '../views/fields.js';
 
 const LIMIT = whole(1, MAX_JOBS_LISTED).default(100);
-const PAGE = z.object({ state: oneOf(...JOB_STATES).optional(), after: whole(0).default(0), limit: LIMIT });
-const CHILD_PAGE = z.object({ from: whole(0).default(0), limit: LIMIT });
+const TRUNCATE = whole(1).optional();
+const PAGE = z.object({
+  state: oneOf(...JOB_STATES).optional(),
+  after: whole(0).default(0),
+  limit: LIMIT,
+  newest_first: flag.default(false),
+  truncate: TRUNCATE,
+});
+const CHILD_PAGE = z.object({
+  from: whole(0).default(0),
+  limit: LIMIT,
+  state: oneOf('completed', 'failed', 'cancelled').optional(),
+  search: z.string().max(MAX_SEARCH_LENGTH).default(''),
+  truncate: TRUNCATE,
+});
+/** That covers the most children that a job can have, unless their results are large. */
+const MAX_READS_PER_SEARCH = 10;
 const WAIT = z.object({ wait_ms: whole(0, MAX_JOB_WAIT_MS).default(0) });
 
 type Path = Named & { readonly id: string };
@@ -31,10 +49,13 @@ export class JobsController {
   async list(
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
-    @Query() page: z.output<typeof PAGE>,
+    @Query() { newest_first: newestFirst, truncate, ...page }: z.output<typeof PAGE>,
   ): Promise<View> {
-    const { jobs, next } = await callOperation(caller.actor(vhost), name, LIST_JOBS, page);
-    return { items: jobs.map(jobView), next_after: next };
+    const { jobs, next } = await callOperation(caller.actor(vhost), name, LIST_JOBS, {
+      ...page,
+      newestFirst,
+    });
+    return { items: jobs.map((job) => truncated(jobView(job), truncate)), next_after: next };
   }
 
   @Get(':id')
@@ -53,11 +74,28 @@ export class JobsController {
   async children(
     @Who() caller: Caller,
     @Param() { vhost, name, id }: Path,
-    @Query() query: z.output<typeof CHILD_PAGE>,
+    @Query() { from, limit, state, search, truncate }: z.output<typeof CHILD_PAGE>,
   ): Promise<View> {
-    const page = await callOperation(caller.actor(vhost), name, LIST_CHILDREN, { id, ...query });
-    const { children, next } = found(page ?? undefined, 'job with children', id);
-    return { items: children, next_from: next };
+    const [actor, matches] = [caller.actor(vhost), nameSearch(search)];
+    const ofParent = <Answer>(answer: Answer | null): Answer =>
+      found(answer ?? undefined, 'job with children', id);
+    const isWanted = (child: ChildOutcome): boolean =>
+      (!state || child.state === state) && [child.id, child.error].some((text = '') => matches(text));
+    const [reads, readLimit] = state || search ? [MAX_READS_PER_SEARCH, MAX_JOBS_LISTED] : [1, limit];
+    const kept: ChildOutcome[] = [];
+    let next: number | null = from;
+    for (let left = reads; left > 0 && next !== null && kept.length <= limit; left--) {
+      const request: object = { id, from: next, limit: readLimit };
+      const page = ofParent(await callOperation(actor, name, LIST_CHILDREN, request));
+      kept.push(...page.children.filter(isWanted));
+      next = page.next;
+    }
+    const { queues } = ofParent(await callOperation(actor, name, DESCRIBE_PARENT, { id }));
+    return {
+      items: kept.slice(0, limit).map((child) => truncated({ ...child }, truncate)),
+      next_from: kept[limit]?.position ?? next,
+      queues: queues.map((queue) => ({ name: queue.name, children: queue.count })),
+    };
   }
 
   @Post(':id/cancel')
@@ -66,6 +104,13 @@ export class JobsController {
     const job = await callOperation(caller.actor(vhost), name, CANCEL_JOB, { id });
     return jobView(found(job ?? undefined, 'job', id));
   }
+}
+
+/** A result whose JSON is longer gives way to the start of that. */
+function truncated(view: View, maxLength: number | undefined): View {
+  if (maxLength === undefined) return view;
+  const json = JSON.stringify(view.result ?? null);
+  return json.length <= maxLength ? view : { ...view, result: null, result_start: json.slice(0, maxLength) };
 }
 
 function jobView(job: JobStatus): View {

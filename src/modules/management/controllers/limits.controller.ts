@@ -9,10 +9,15 @@ import type { Rate } from '../../broker/queues/settings/limit-settings.js';
 import { callOperation } from '../../broker/topology/call-operation.js';
 import { Caller, Who } from '../http/caller.js';
 import { type Named, Operation } from '../http/operation.js';
-import { whole } from '../input.js';
+import { pageAnswer, pageRequest, QUEUE_LIST } from '../http/queue-lists.js';
+import { oneOf, whole } from '../input.js';
 import type { View } from '../views/fields.js';
 
-const LONGEST = z.object({ limit: whole(1, MAX_LISTED_KEYS).default(100) });
+const SORTS = { key: 'key', messages_ready: 'ready', messages_unacknowledged: 'unsettled' } as const;
+const KEYS = QUEUE_LIST.extend({
+  limit: whole(1, MAX_LISTED_KEYS).optional(),
+  sort: oneOf('key', 'messages_ready', 'messages_unacknowledged').optional(),
+});
 
 @Controller('api/queues/:vhost/:name')
 export class LimitsController {
@@ -30,20 +35,25 @@ export class LimitsController {
   }
 
   @Get('fair-keys')
-  @Operation("A queue's fair keys, the longest backlog first", { query: LONGEST })
+  @Operation("A queue's fair keys, the longest backlog first", { query: KEYS })
   async fairKeys(
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
-    @Query() query: z.output<typeof LONGEST>,
+    @Query() query: z.output<typeof KEYS>,
   ): Promise<View> {
-    const { keys, total, complete } = await callOperation(caller.actor(vhost), name, LIST_FAIR_KEYS, query);
-    const items = keys.map(({ key, ready, unsettled, heldBy }) => ({
+    const { limit = query.page_size, sort, sort_reverse = sort === undefined } = query;
+    const request = {
+      ...pageRequest({ ...query, page_size: limit, sort_reverse }),
+      sort: sort && SORTS[sort],
+    };
+    const list = await callOperation(caller.actor(vhost), name, LIST_FAIR_KEYS, request);
+    const items = list.keys.map(({ key, ready, unsettled, heldBy }) => ({
       key,
       messages_ready: ready,
       messages_unacknowledged: unsettled,
       held_by: heldBy,
     }));
-    return { items, total, complete };
+    return { ...pageAnswer(query, items, list), total: list.total, complete: list.complete };
   }
 }
 

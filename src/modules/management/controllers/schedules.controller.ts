@@ -8,16 +8,31 @@ import {
   MAX_LISTED,
   RUN_SCHEDULE,
   type ScheduleSummary,
+  SEARCH_SCHEDULES,
 } from '../../broker/queues/features/schedules/schedule-operations.js';
 import { declareSchedule, TICK_PROPERTIES } from '../../broker/sessions/schedule-calls.js';
 import { callOperation } from '../../broker/topology/call-operation.js';
 import { found } from '../http/api-error.js';
 import { Caller, Who } from '../http/caller.js';
 import { answerPut, type Named, Operation } from '../http/operation.js';
+import { pageAnswer, pageRequest, QUEUE_LIST } from '../http/queue-lists.js';
 import { decodePayload, oneOf, optional, table, whole, withDefault } from '../input.js';
 import { snakeCase, type View } from '../views/fields.js';
 
-const PAGE = z.object({ after: whole(0).default(0), limit: whole(1, MAX_LISTED).default(100) });
+const SORTS = {
+  id: 'id',
+  next_tick_at: 'nextAtMs',
+  last_tick_at: 'lastAtMs',
+  skipped_ticks: 'skipped',
+} as const;
+const PAGE = QUEUE_LIST.extend({
+  after: whole(0).optional(),
+  limit: whole(1, MAX_LISTED).optional(),
+  sort: oneOf('id', 'next_tick_at', 'last_tick_at', 'skipped_ticks').optional(),
+}).refine(
+  (query) => !isSearch(query) || (query.after ?? query.limit) === undefined,
+  'after and limit do not go with page, search or sort',
+);
 const SCHEDULE = z.strictObject({
   cron: optional(z.string()),
   time_zone: optional(z.string()),
@@ -39,9 +54,18 @@ export class SchedulesController {
   async list(
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
-    @Query() page: z.output<typeof PAGE>,
+    @Query() query: z.output<typeof PAGE>,
   ): Promise<View> {
-    const { schedules, nextAfter } = await callOperation(caller.actor(vhost), name, LIST_SCHEDULES, page);
+    const { after, limit = query.page_size, sort } = query;
+    if (isSearch(query)) {
+      const request = { ...pageRequest(query), sort: sort && SORTS[sort] };
+      const list = await callOperation(caller.actor(vhost), name, SEARCH_SCHEDULES, request);
+      return pageAnswer(query, list.schedules.map(scheduleView), list);
+    }
+    const { schedules, nextAfter } = await callOperation(caller.actor(vhost), name, LIST_SCHEDULES, {
+      after,
+      limit,
+    });
     return { items: schedules.map(scheduleView), next_after: nextAfter };
   }
 
@@ -93,6 +117,15 @@ export class SchedulesController {
     const { deleted } = await callOperation(caller.actor(vhost), name, DELETE_SCHEDULE, { id });
     found(deleted || undefined, 'schedule', id);
   }
+}
+
+function isSearch({
+  page,
+  search,
+  sort,
+  sort_reverse,
+}: z.output<typeof QUEUE_LIST> & { sort?: string }): boolean {
+  return (page ?? search ?? sort ?? sort_reverse) !== undefined;
 }
 
 function scheduleView(schedule: ScheduleSummary): View {

@@ -39,7 +39,9 @@ export async function* limitMetrics(
 
 async function backlogsOf({ queue, labels }: ScrapedQueue): Promise<string> {
   // A queue that has gone or moved since its status was read must not fail the scrape.
-  const list = await queue.handle.call(LIST_FAIR_KEYS, { limit: KEYS_PER_QUEUE }).catch(() => undefined);
+  const list = await queue.handle
+    .call(LIST_FAIR_KEYS, LIST_FAIR_KEYS.request.parse({ limit: KEYS_PER_QUEUE }))
+    .catch(() => undefined);
   const lines = list?.keys.map(
     ({ key, ready }) =>
       `nestmq_queue_fair_key_messages_ready${withLabel(labels, 'key', key ?? '')} ${ready}\n`,

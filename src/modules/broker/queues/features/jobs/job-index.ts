@@ -67,6 +67,11 @@ export class JobIndex {
     return row;
   }
 
+  /** A removal only ever moves a row down, so a walk that waits misses no job, though it may meet one twice. */
+  *rowsDownwards(): Generator<number> {
+    for (let row = this.size - 1; row >= 0; row = Math.min(row, this.size) - 1) yield row;
+  }
+
   /** Adds an unfinished job. `run` is the number of its message, and of its start record. */
   add(digest: Int32Array, run: number, state: StoredState, startBytes: number, parentTag: number): void {
     const { table } = this;

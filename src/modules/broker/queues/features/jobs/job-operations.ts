@@ -110,8 +110,10 @@ export const LIST_JOBS = operation<JobPage>()({
     state: z.enum(JOB_STATES).optional(),
     after: z.int().min(0).default(0),
     limit: limit.default(100),
+    newestFirst: z.boolean().default(false),
   }),
 });
+export type JobListRequest = z.output<typeof LIST_JOBS.request>;
 
 export const LIST_CHILDREN = operation<ChildPage | null>()({
   name: 'job.children',

@@ -1,9 +1,11 @@
 import { batched } from '../../../../../common/batched.js';
+import { Pacer } from '../../../../../common/pacer.js';
 import { NO_ROW } from '../../../../../common/row-table.js';
+import { selectPage } from '../../../../../common/select-page.js';
 import { KIB, MIB } from '../../../limits.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
 import { SCAN_LIMIT } from '../../queue-storage.js';
-import type { JobPage, JobState, JobStatus } from './job-operations.js';
+import type { JobListRequest, JobPage, JobState, JobStatus } from './job-operations.js';
 import { isEnd, readChange, readDetails, readId } from './job-records.js';
 import type { Jobs } from './jobs.js';
 
@@ -55,24 +57,25 @@ export class JobReader {
     return this.status(id);
   }
 
-  /** Lists jobs in the order in which they were enqueued. */
-  async list(wanted: JobState | undefined, after: number, limit: number): Promise<JobPage> {
+  /** Lists jobs by the order in which they were enqueued. */
+  async list(request: JobListRequest): Promise<JobPage> {
+    const { state: wanted, limit } = request;
     const { store } = this.jobs;
-    const { pager, context } = store.queue;
     const jobs: JobStatus[] = [];
-    let [afterId, scanned, bytes] = [after, 0, 0];
-    const isFull = (picked: number): boolean => jobs.length + picked >= limit || bytes >= MAX_PAGE_BYTES;
-    while (!isFull(0) && scanned < MAX_SCANNED_PER_PAGE) {
-      const page = await pager.read(SCAN_LIMIT.bytes, () => store.starts.read(afterId, SCAN_LIMIT));
+    let [afterId, scanned, bytes, hasMore] = [request.after, 0, 0, false];
+    while (!hasMore && scanned < MAX_SCANNED_PER_PAGE) {
+      const page = await this.startsAfter(afterId, request);
       if (page.length === 0) return this.vouchFor(jobs).then(() => ({ jobs, next: null }));
       const picked: Array<[Sighting, StoredMessage]> = [];
       for (const start of page) {
-        if (isFull(picked.length)) break;
-        [afterId, scanned] = [start.id, scanned + 1];
         const seen = this.sight(readId(start));
-        if (seen?.run !== start.id || (wanted && seen.state !== wanted)) continue;
-        picked.push([seen, start]);
-        bytes += seen.bytes;
+        if (seen?.run === start.id && (!wanted || seen.state === wanted)) {
+          hasMore = jobs.length + picked.length >= limit || bytes >= MAX_PAGE_BYTES;
+          if (hasMore) break;
+          picked.push([seen, start]);
+          bytes += seen.bytes;
+        }
+        [afterId, scanned] = [start.id, scanned + 1];
       }
       const states = await store.fetch(
         store.states,
@@ -85,10 +88,37 @@ export class JobReader {
           state || seen.stateId === 0 ? this.describe(seen, start, state) : await this.status(seen.id);
         if (status && (!wanted || status.state === wanted)) jobs.push(status);
       }
-      await new Promise<void>((turn) => context.clock.defer(turn));
+      await new Promise<void>((turn) => store.queue.context.clock.defer(turn));
     }
     await this.vouchFor(jobs);
     return { jobs, next: afterId };
+  }
+
+  /**
+   * The next start records that a list may want. The store reads only forwards, and would read all to find the few
+   * jobs of a rare state, so the index chooses those.
+   */
+  private async startsAfter(afterId: number, request: JobListRequest): Promise<StoredMessage[]> {
+    const { store } = this.jobs;
+    const { state, limit, newestFirst } = request;
+    if (!newestFirst && (!state || state === 'completed'))
+      return store.queue.pager.read(SCAN_LIMIT.bytes, () => store.starts.read(afterId, SCAN_LIMIT));
+    const compare = (left: number, right: number): number => (newestFirst ? right - left : left - right);
+    const pick = (row: number): number | undefined => {
+      const run = store.index.run(row);
+      const isAhead = afterId === 0 || compare(afterId, run) < 0;
+      return isAhead && (!state || this.stateOf(row) === state) ? run : undefined;
+    };
+    const choosing = selectPage(store.index.rowsDownwards(), { pick, compare, offset: 0, limit: limit + 1 });
+    const runs = [...new Set((await new Pacer(store.queue.context.clock).run(choosing)).items)];
+    const found = await store.fetch(store.starts, runs, 0);
+    if (found.size === 0 && runs.length > 0) return this.startsAfter(runs.at(-1)!, request);
+    return runs.flatMap((run) => found.get(run) ?? []);
+  }
+
+  private stateOf(row: number): JobState {
+    const { index, queue } = this.jobs.store;
+    return !index.hasEnded(row) && queue.unsettled.has(index.messageId(row)) ? 'active' : index.state(row);
   }
 
   private async fetch(all: readonly Sighting[]): Promise<Records> {
@@ -111,7 +141,7 @@ export class JobReader {
     if (row === NO_ROW) return undefined;
     const stored = {
       id,
-      state: index.state(row),
+      state: this.stateOf(row),
       run: index.run(row),
       stateId: index.stateId(row),
       bytes: index.stateBytes(row),
@@ -123,7 +153,7 @@ export class JobReader {
       startedAtMs: index.startedAtMs(row),
       progress: this.jobs.progress.get(messageId),
     };
-    return { ...stored, state: queue.unsettled.has(messageId) ? 'active' : stored.state, latest };
+    return { ...stored, latest };
   }
 
   private hasChanged({ id, run, stateId }: Sighting): boolean {

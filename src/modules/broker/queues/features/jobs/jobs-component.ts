@@ -37,8 +37,7 @@ export const jobs: ComponentKind<Jobs> = {
     ),
     serve(
       LIST_JOBS,
-      (queue: QueueInternals, { state, after, limit }) =>
-        readerOf(queue)?.list(state, after, limit) ?? { jobs: [], next: null },
+      (queue: QueueInternals, request) => readerOf(queue)?.list(request) ?? { jobs: [], next: null },
     ),
     serve(CANCEL_JOB, async (queue: QueueInternals, { id }) => {
       if (!queue.components.find(jobs)) return null;

@@ -129,13 +129,14 @@ it('lets other keys pass one that is at its limit, and says which limit that is'
   expect([consumer.seen.toSorted(), await heldBy(lone)]).toEqual([['_1', 'a1', 'b1'], 'key-max-active']);
   for (const name of ['a1', 'a2', '_1']) consumer.settle(name);
   expect(consumer.seen.slice(3)).toEqual(['a2', '_2']);
-  expect(await lone.queue.call(LIST_FAIR_KEYS, { limit: 10 })).toEqual({
+  expect(await lone.queue.call(LIST_FAIR_KEYS, LIST_FAIR_KEYS.request.parse({ limit: 10 }))).toEqual({
     keys: [
       { key: 'a', ready: 1, unsettled: 0, heldBy: 'key-rate-limit' },
       { key: 'b', ready: 1, unsettled: 1, heldBy: 'key-max-active' },
       { key: null, ready: 0, unsettled: 1, heldBy: null },
     ],
     total: 3,
+    matching: 3,
     complete: true,
   });
   await lone.pass(1000);

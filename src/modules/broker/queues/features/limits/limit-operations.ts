@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Hold, KeyHold } from '../../queue-handle.js';
 import { operation } from '../../queue-operation.js';
 import type { Rate } from '../../settings/limit-settings.js';
+import { LIST_REQUEST } from '../list-request.js';
 
 export const MAX_LISTED_KEYS = 1000;
 
@@ -14,10 +15,12 @@ export interface KeyBacklog {
 }
 
 export interface KeyList {
-  /** The longest backlog comes first. */
+  /** The longest backlog comes first, unless another order was asked for. */
   readonly keys: KeyBacklog[];
   /** How many keys there are, listed or not. */
   readonly total: number;
+  /** How many of them the search finds. */
+  readonly matching: number;
   /** It is false while a queue that has just opened is still finding its keys. */
   readonly complete: boolean;
 }
@@ -25,8 +28,14 @@ export interface KeyList {
 export const LIST_FAIR_KEYS = operation<KeyList>()({
   name: 'fair-keys.list',
   permission: 'read',
-  request: z.strictObject({ limit: z.int().min(1).max(MAX_LISTED_KEYS).default(100) }),
+  request: z.strictObject({
+    ...LIST_REQUEST,
+    limit: z.int().min(1).max(MAX_LISTED_KEYS).default(100),
+    sort: z.enum(['key', 'ready', 'unsettled']).default('ready'),
+    descending: z.boolean().default(true),
+  }),
 });
+export type KeyListRequest = z.output<typeof LIST_FAIR_KEYS.request>;
 
 /** The strictest of the limits in force. There is one rate for each length of window. */
 export interface LimitsInForce {

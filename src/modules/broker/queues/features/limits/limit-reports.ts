@@ -1,60 +1,61 @@
 import { Pacer, type Steps } from '../../../../../common/pacer.js';
+import { selectPage } from '../../../../../common/select-page.js';
 import type { ComponentKind } from '../../queue-component.js';
 import type { QueueCore } from '../../queue-core.js';
 import { serve } from '../../queue-operation.js';
 import { SERIES } from '../../queue-storage.js';
 import { NO_KEY } from '../../ready/fair/fair-keys.js';
 import type { Rate } from '../../settings/limit-settings.js';
+import { ascending, nameSearch } from '../list-request.js';
 import {
-  type KeyBacklog,
   type KeyList,
+  type KeyListRequest,
   type LimitsInForce,
   LIST_FAIR_KEYS,
   READ_LIMITS,
 } from './limit-operations.js';
-
-const KEYS_PER_STEP = 1000;
 
 /** Every delivery asks the limits, so they live in `QueueCore`. This brings them their records, and reports on them. */
 export const limits: ComponentKind = {
   series: [SERIES.deliveryLogs],
   create: ({ core }) => ({ recover: () => core.deliveryLimits().recover() }),
   operations: [
-    serve(LIST_FAIR_KEYS, ({ core }, { limit }) => new Pacer(core.context.clock).run(listKeys(core, limit))),
+    serve(LIST_FAIR_KEYS, ({ core }, request) => new Pacer(core.context.clock).run(listKeys(core, request))),
     serve(READ_LIMITS, ({ core }) => limitsInForce(core)),
   ],
 };
 
-/** Only the longest backlogs are sorted, since there may be a million. */
-function* listKeys(core: QueueCore, limit: number): Steps<KeyList> {
+function* listKeys(
+  core: QueueCore,
+  { search, sort, descending, offset, limit }: KeyListRequest,
+): Steps<KeyList> {
   const { lanes } = core;
   const complete = !lanes.isRecovering;
   const unkeyed = {
-    key: null,
-    ready: core.readyCount - lanes.keyedCount - (lanes.keys?.parkedCount ?? 0),
-    unsettled: lanes.keys?.unkeyed.active ?? core.unsettled.size,
-    heldBy: null,
+    name: NO_KEY,
+    waiting: core.readyCount - lanes.keyedCount - (lanes.keys?.parkedCount ?? 0),
+    parked: 0,
+    active: lanes.keys?.unkeyed.active ?? core.unsettled.size,
   };
-  let longest: KeyBacklog[] = unkeyed.ready + unkeyed.unsettled > 0 ? [unkeyed] : [];
-  const total = longest.length + (lanes.keys?.size ?? 0);
-  const keepLongest = (): KeyBacklog[] =>
-    longest.sort((left, right) => right.ready - left.ready).slice(0, limit);
-  let [seen, shortest] = [0, -1];
-  for (const { name, waiting, parked, active } of lanes.keys?.all() ?? []) {
-    const ready = waiting + parked;
-    if (ready > shortest && longest.push({ key: name, ready, unsettled: active, heldBy: null }) > 2 * limit) {
-      longest = keepLongest();
-      shortest = longest.at(-1)!.ready;
-    }
-    // Keys that come meanwhile must not keep the walk from ending.
-    if (++seen >= total) break;
-    if (seen % KEYS_PER_STEP === 0) yield;
-  }
-  const keys = keepLongest().map((each) => ({
-    ...each,
-    heldBy: (each.ready > 0 && core.limits?.holdOnKey(each.key ?? NO_KEY)) || null,
+  // The list is copied, so that keys that come meanwhile cannot keep the walk from ending.
+  const all: Array<typeof unkeyed> = Array.from(lanes.keys?.all() ?? []);
+  if (unkeyed.waiting + unkeyed.active > 0) all.push(unkeyed);
+  const matches = nameSearch(search);
+  const { items, matching } = yield* selectPage(all, {
+    pick: ({ name, waiting, parked, active }) =>
+      matches(name) ? { key: name, ready: waiting + parked, unsettled: active } : undefined,
+    compare: (left, right) =>
+      ascending(left[sort], right[sort]) * (descending ? -1 : 1) || ascending(left.key, right.key),
+    offset,
+    limit,
+  });
+  const keys = items.map(({ key, ready, unsettled }) => ({
+    key: key === NO_KEY ? null : key,
+    ready,
+    unsettled,
+    heldBy: (ready > 0 && core.limits?.holdOnKey(key)) || null,
   }));
-  return { keys, total, complete };
+  return { keys, total: all.length, matching, complete };
 }
 
 function limitsInForce(core: QueueCore): LimitsInForce {

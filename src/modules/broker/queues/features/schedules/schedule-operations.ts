@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { TEN_YEARS_MS } from '../../../limits.js';
 import { operation } from '../../queue-operation.js';
+import { LIST_REQUEST } from '../list-request.js';
 
 /** A tick's message id begins with it, and may have 255 bytes. */
 const MAX_ID_BYTES = 200;
@@ -112,3 +113,22 @@ export const LIST_SCHEDULES = operation<SchedulePage>()({
     limit: z.int().min(1).max(MAX_LISTED).default(100),
   }),
 });
+
+export interface FoundSchedules {
+  readonly schedules: ScheduleSummary[];
+  readonly matching: number;
+  readonly total: number;
+}
+
+/** It looks at every schedule for each page, so `LIST_SCHEDULES` is the one for reading them all. */
+export const SEARCH_SCHEDULES = operation<FoundSchedules>()({
+  name: 'schedule.search',
+  permission: 'read',
+  request: z.strictObject({
+    ...LIST_REQUEST,
+    limit: z.int().min(1).max(MAX_LISTED),
+    sort: z.enum(['id', 'nextAtMs', 'lastAtMs', 'skipped']).default('id'),
+    descending: z.boolean().default(false),
+  }),
+});
+export type SearchRequest = z.output<typeof SEARCH_SCHEDULES.request>;

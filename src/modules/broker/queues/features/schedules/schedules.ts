@@ -1,6 +1,8 @@
 import { hash } from 'node:crypto';
 import { ByteReader } from '../../../../../codec/byte-reader.js';
 import { decodeProperties } from '../../../../../codec/properties.js';
+import { Pacer } from '../../../../../common/pacer.js';
+import { selectPage } from '../../../../../common/select-page.js';
 import { later } from '../../../../../common/timers.js';
 import { BrokerError, preconditionFailed } from '../../../broker-error.js';
 import { Message } from '../../../message/message.js';
@@ -11,10 +13,12 @@ import type { QueueCore } from '../../queue-core.js';
 import type { ScheduleFigures } from '../../queue-handle.js';
 import { serve } from '../../queue-operation.js';
 import { SERIES } from '../../queue-storage.js';
+import { ascending, nameSearch } from '../list-request.js';
 import { calendarMs } from './calendar.js';
 import {
   type Declared,
   DELETE_SCHEDULE,
+  type FoundSchedules,
   GET_SCHEDULE,
   LIST_SCHEDULES,
   PUT_SCHEDULE,
@@ -23,6 +27,8 @@ import {
   type ScheduleDefinition,
   type SchedulePage,
   type ScheduleSummary,
+  SEARCH_SCHEDULES,
+  type SearchRequest,
 } from './schedule-operations.js';
 import { type LiveSchedule, ScheduleRecords } from './schedule-records.js';
 import { Ticker } from './ticker.js';
@@ -49,6 +55,11 @@ export const schedules: ComponentKind<Schedules> = {
       LIST_SCHEDULES,
       ({ components }, { after, limit }) =>
         components.find(schedules)?.list(after, limit) ?? { schedules: [], nextAfter: null },
+    ),
+    serve(
+      SEARCH_SCHEDULES,
+      ({ components }, request) =>
+        components.find(schedules)?.search(request) ?? { schedules: [], matching: 0, total: 0 },
     ),
   ],
 };
@@ -143,6 +154,21 @@ class Schedules implements QueueComponent {
       schedules: found.map((each) => this.describe(each)),
       nextAfter: isAll ? null : templates.at(-1)!.id,
     };
+  }
+
+  async search({ search, sort, descending, offset, limit }: SearchRequest): Promise<FoundSchedules> {
+    const [all, matches] = [[...this.records.byId.values()], nameSearch(search)];
+    const { items, matching } = await new Pacer(this.core.context.clock).run(
+      selectPage(all, {
+        pick: (schedule) => (matches(schedule.id) ? schedule : undefined),
+        compare: (left, right) =>
+          ascending(left[sort] ?? 0, right[sort] ?? 0) * (descending ? -1 : 1) ||
+          ascending(left.id, right.id),
+        offset,
+        limit,
+      }),
+    );
+    return { schedules: items.map((each) => this.describe(each)), matching, total: all.length };
   }
 
   close(): void {

@@ -87,7 +87,7 @@ describe.each([
     const consumer = await lone.consume();
     await lone.pass();
     expect(consumer.seen).toEqual(['a1', 'b1', 'b2', 'a4']);
-    const { keys } = await lone.queue.call(LIST_FAIR_KEYS, { limit: 1 });
+    const { keys } = await lone.queue.call(LIST_FAIR_KEYS, LIST_FAIR_KEYS.request.parse({ limit: 1 }));
     expect(keys).toMatchObject([{ key: 'a', ready: 2, unsettled: 2 }]);
     for (const name of ['a1', 'a2']) await Promise.resolve(consumer.settle(name)).then(() => lone.pass());
     expect(consumer.seen.slice(4)).toEqual(['a2', 'a3']);
