@@ -30,6 +30,12 @@ export function duration(ms: number): string {
   return `${(ms < 10 * unitMs ? TENTHS : WHOLE).format(ms / unitMs)} ${unit}`;
 }
 
+/** For a setting, which must not be rounded. */
+export function exactDuration(ms: number): string {
+  const [unit, unitMs] = TIME_UNITS.find(([, size]) => ms % size === 0) ?? ['ms', 1];
+  return `${count(ms / unitMs)} ${unit}`;
+}
+
 export function fromNow(epochMs: number): string {
   const aheadMs = epochMs - Date.now();
   if (Math.abs(aheadMs) < 1000) return 'now';

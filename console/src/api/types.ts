@@ -83,6 +83,8 @@ export type Concern =
   | 'stream_unavailable'
   | 'copies_blocked';
 
+export type Hold = `${'' | 'key-'}${'rate-limit' | 'max-active' | 'deferral'}`;
+
 export interface Queue extends Depth {
   vhost: string;
   name: string;
@@ -104,6 +106,10 @@ export interface Queue extends Depth {
   lag_age_ms?: number;
   messages_missed?: number;
   holds_dead_letters: boolean;
+  held_by?: Hold;
+  fair_keys?: number;
+  schedules?: number;
+  jobs?: Record<'unfinished' | 'completed' | 'failed' | 'cancelled', number>;
   attention: Concern[];
 }
 

@@ -6,6 +6,7 @@ import { type Column, Quantity } from '../../components/table';
 import { useVhostColumn } from '../../components/vhost';
 import { duration, rate } from '../../format';
 import { useIsCluster } from '../../shell/session';
+import { HOLDS } from '../limits/holds';
 
 const CONCERNS: Record<Concern, [label: string, tone: Tone]> = {
   unreachable: ['unreachable', 'bad'],
@@ -19,7 +20,7 @@ const CONCERNS: Record<Concern, [label: string, tone: Tone]> = {
   growing: ['growing', 'warn'],
 };
 
-export function QueueStatus({ queue: { paused, attention } }: { queue: Queue }): ReactNode {
+export function QueueStatus({ queue: { paused, attention, held_by: hold } }: { queue: Queue }): ReactNode {
   return (
     <span className="badges">
       {paused && <Badge tone="warn">paused</Badge>}
@@ -28,7 +29,8 @@ export function QueueStatus({ queue: { paused, attention } }: { queue: Queue }):
           {CONCERNS[concern][0]}
         </Badge>
       ))}
-      {!paused && attention.length === 0 && <Badge>ok</Badge>}
+      {hold && <Badge>held by {HOLDS[hold].label}</Badge>}
+      {!paused && !hold && attention.length === 0 && <Badge>ok</Badge>}
     </span>
   );
 }

@@ -8,8 +8,10 @@ import { queueUrl } from '../../components/links';
 import { Loaded } from '../../components/loaded';
 import { count } from '../../format';
 import { useView, withQuery } from '../../location';
+import { HoldNotice } from '../limits/holds';
 import { DeadLetters } from '../messages/dead-letters';
 import { MessageBrowser } from '../messages/message-browser';
+import { FEATURE_TABS } from './feature-tabs';
 import { QueueActions } from './queue-actions';
 import { isUnreachable, QueueStatus, UNKNOWN } from './queue-columns';
 import { QueueSummary } from './queue-summary';
@@ -43,6 +45,7 @@ export function QueuePage(): ReactNode {
           unknown.
         </p>
       )}
+      {query.isSuccess && <HoldNotice queue={query.data} />}
       <Loaded query={query}>{(queue) => <QueueTabs queue={queue} />}</Loaded>
     </Page>
   );
@@ -64,8 +67,9 @@ function QueueTabs({ queue }: { queue: QueueDetails }): ReactNode {
   }
   const tab = view.tab ?? (queue.holds_dead_letters ? 'ready' : 'summary');
   const shown = STATES.find(({ state }) => state === tab);
+  const feature = FEATURE_TABS.find(({ name }) => name === tab);
   const tabs = [
-    { label: 'Summary', to: queueUrl(queue, { tab: 'summary' }), current: !shown },
+    { label: 'Summary', to: queueUrl(queue, { tab: 'summary' }), current: !shown && !feature },
     ...STATES.map(({ state, label, field }) => ({
       label: (
         <>
@@ -76,6 +80,17 @@ function QueueTabs({ queue }: { queue: QueueDetails }): ReactNode {
       to: queueUrl(queue, { tab: state }),
       current: state === shown?.state,
     })),
+    ...FEATURE_TABS.filter((each) => each === feature || each.isOffered(queue)).map(
+      ({ name, label, total }) => ({
+        label: (
+          <>
+            {label} {total && <Badge>{isUnreachable(queue) ? UNKNOWN : count(total(queue))}</Badge>}
+          </>
+        ),
+        to: queueUrl(queue, { tab: name }),
+        current: name === tab,
+      }),
+    ),
     ...queue.dead_letter_queues
       .filter((name) => name !== queue.name)
       .map((name) => ({
@@ -88,11 +103,9 @@ function QueueTabs({ queue }: { queue: QueueDetails }): ReactNode {
     <>
       <Tabs label="Views of the queue" tabs={tabs} />
       {shown?.state === 'ready' && queue.holds_dead_letters && <DeadLetters queue={queue} />}
-      {shown ? (
-        <MessageBrowser queue={queue} state={shown.state} depth={queue[shown.field] ?? 0} />
-      ) : (
-        <QueueSummary queue={queue} />
-      )}
+      {shown && <MessageBrowser queue={queue} state={shown.state} depth={queue[shown.field] ?? 0} />}
+      {feature && <feature.View queue={queue} />}
+      {!shown && !feature && <QueueSummary queue={queue} />}
     </>
   );
 }
