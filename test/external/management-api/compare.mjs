@@ -19,7 +19,7 @@ const counts = { passed: 0, failed: 0 };
 
 const valueAt = (value, path) => path.split('.').reduce((parent, name) => parent?.[name], value);
 
-async function send(root, [call, body, { as: user = 'guest', until } = {}]) {
+async function send(root, [call, body, { as: user = 'guest', until } = {}], meanwhile) {
   const [method, path] = call.split(' ');
   const headers = { authorization: `Basic ${btoa(`${user}:${user}`)}`, 'content-type': 'application/json' };
   for (const deadline = Date.now() + WAIT_MS; ; await setTimeout(100)) {
@@ -27,7 +27,8 @@ async function send(root, [call, body, { as: user = 'guest', until } = {}]) {
     const text = await response.text();
     const answer = { status: response.status, body: text.length > 0 ? JSON.parse(text) : null };
     if (!until || root === ourHttp || valueAt(answer.body, until)) return answer;
-    if (Date.now() > deadline) throw new Error(`${call} never had ${until}`);
+    if (Date.now() > deadline) throw new Error(`${call} never had ${until}: ${text}`);
+    await meanwhile?.();
   }
 }
 
@@ -50,9 +51,9 @@ function problemsOf(theirs, ours, { of: subject, only, statusOnly } = {}) {
   });
 }
 
-async function compare(calls) {
+async function compare(calls, meanwhile) {
   for (const call of calls) {
-    const [ours, theirs] = await Promise.all([send(ourHttp, call), send(theirHttp, call)]);
+    const [ours, theirs] = await Promise.all([send(ourHttp, call), send(theirHttp, call, meanwhile)]);
     report(call[0], problemsOf(theirs, ours, call[2]));
   }
 }
@@ -76,26 +77,30 @@ async function swapDefinitions() {
   await compare(AFTER_SWAP);
 }
 
-/** RabbitMQ shows a figure only once it has something to count. */
-async function makeTraffic(url) {
+/** RabbitMQ shows a figure only once it has something to count, and may miss what a new channel does first. */
+async function startClient(url) {
   const connection = await connect(`${url}/${encodeURIComponent(VHOST)}`, {
     clientProperties: { connection_name: 'compare' },
   });
   const channel = await connection.createConfirmChannel();
   await channel.assertQueue('mine', { exclusive: true, durable: false });
   await channel.consume('mine', () => undefined, { exclusive: true });
-  for (let count = 0; count < 3; count++) channel.sendToQueue('orders.old', Buffer.from('m'));
-  channel.publish('events', 'order.placed', Buffer.from('m'));
-  await channel.waitForConfirms();
-  channel.ack(await channel.get('orders.old'));
-  return connection;
+  channel.sendToQueue('orders.old', Buffer.from('m'));
+  async function work() {
+    channel.sendToQueue('orders.old', Buffer.from('m'));
+    channel.publish('events', 'order.placed', Buffer.from('m'));
+    await channel.waitForConfirms();
+    channel.ack(await channel.get('orders.old'));
+  }
+  await work();
+  return { connection, work };
 }
 
 await compare(SET_UP);
-const clients = await Promise.all([ourAmqp, theirAmqp].map(makeTraffic));
-await compare(WITH_CLIENT);
+const clients = await Promise.all([ourAmqp, theirAmqp].map(startClient));
+await compare(WITH_CLIENT, clients[1].work);
 await compare(REST);
-await Promise.all(clients.map((client) => client.close()));
+await Promise.all(clients.map(({ connection }) => connection.close()));
 await swapDefinitions();
 await compare(TEAR_DOWN);
 // Which figures RabbitMQ has gathered varies from run to run, so this is a hint and no failure.
