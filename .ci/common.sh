@@ -35,4 +35,20 @@ apt_install() {
   DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
+# conda_tools COMMAND,... PACKAGE=VERSION...: puts those commands on the PATH, from conda-forge if micromamba is there.
+conda_tools() {
+  local commands prefix IFS=-
+  IFS=, read -ra commands <<<"$1"
+  prefix="${XDG_CACHE_HOME:-$HOME/.cache}/nestmq-${*:2}"
+  prefix=${prefix//=/-}
+  if [[ ! -d $prefix ]] && command -v micromamba >/dev/null; then
+    micromamba create -y -q -p "$prefix" -c conda-forge "${@:2}"
+  fi
+  PATH=$prefix/bin:$PATH
+  hash "${commands[@]}" || {
+    echo "Install micromamba, which fetches them, or put these on the PATH: $1" >&2
+    return 1
+  }
+}
+
 trap 'stop_broker || true; rm -rf "$work"' EXIT

@@ -69,7 +69,7 @@ async function listing() {
   const queues = Array.from({ length: QUEUES }, (_, index) => ({ name: `queue-${index}`, durable: false }));
   await call('POST', '/api/definitions/%2F', { queues });
   console.log('alone:', await harness.load(broker, 'latency', 4));
-  for (const path of ['/api/queues', '/metrics']) {
+  for (const path of ['/api/queues', '/metrics', '/metrics/per-object']) {
     let measuring = true;
     const measured = harness.load(broker, 'latency', 4).finally(() => (measuring = false));
     const times = [];

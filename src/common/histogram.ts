@@ -1,18 +1,28 @@
 /** Counts values as Prometheus does: each bucket counts those that are no greater than its bound. */
 export class Histogram {
-  readonly buckets: ReadonlyArray<{ readonly bound: number; count: number }>;
   sum = 0;
+  private readonly bounds: Float64Array;
+  /** A value is counted only under its lowest bound, so adding a small one costs one comparison. */
+  private readonly counts: Float64Array;
 
   constructor(bounds: readonly number[]) {
-    this.buckets = [...bounds, Infinity].map((bound) => ({ bound, count: 0 }));
+    this.bounds = Float64Array.of(...bounds, Infinity);
+    this.counts = new Float64Array(this.bounds.length);
+  }
+
+  get buckets(): ReadonlyArray<{ readonly bound: number; readonly count: number }> {
+    let count = 0;
+    return Array.from(this.bounds, (bound, index) => ({ bound, count: (count += this.counts[index]!) }));
   }
 
   get count(): number {
-    return this.buckets.at(-1)!.count;
+    return this.counts.reduce((all, each) => all + each);
   }
 
   add(value: number): void {
+    let index = 0;
+    while (value > this.bounds[index]!) index++;
+    this.counts[index]!++;
     this.sum += value;
-    for (const bucket of this.buckets) if (value <= bucket.bound) bucket.count++;
   }
 }

@@ -4,8 +4,18 @@ import { Message } from '../../src/modules/broker/message/message.js';
 import { SystemClock } from '../../src/common/system-clock.js';
 import { emptyReading, Series } from '../../src/modules/management/observing/series.js';
 import { TraceRecord } from '../../src/modules/management/tracing/trace-record.js';
+import { connectTo } from '../mqtt/clients.js';
 import { eventually } from '../support/until.js';
 import { startManaged } from './api-client.js';
+
+const samplesOf = (text: string): Record<string, string> =>
+  Object.fromEntries(text.split('\n').map((line) => line.split(/ (?=\S+$)/)));
+
+/** Puts RabbitMQ's prefix before each name, and the labels after it. */
+const rabbitmq = (figures: Record<string, number>, labels = ''): Record<string, string> =>
+  Object.fromEntries(
+    Object.entries(figures).map(([name, value]) => [`rabbitmq_${name}${labels}`, `${value}`]),
+  );
 
 test('gives Prometheus the figures of each queue', async () => {
   const { api, clock, channel: open } = await startManaged();
@@ -17,8 +27,7 @@ test('gives Prometheus the figures of each queue', async () => {
     await channel.put(name, 'm', { headers });
   await channel.get(name);
   clock.skip(60_000);
-  const scrape = async () =>
-    Object.fromEntries((await api.get('/metrics')).split('\n').map((line) => line.split(/ (?=\S+$)/)));
+  const scrape = async () => samplesOf(await api.get('/metrics'));
   const metrics = await scrape();
   const of = (metric: string) => Number(metrics[`nestmq_queue_${metric}{vhost="/",queue="a\\"b\\\\c"}`]);
   expect(
@@ -36,6 +45,104 @@ test('gives Prometheus the figures of each queue', async () => {
     'nestmq_queue_consumers{vhost="/",queue="two\\nlines"}': '0',
     'nestmq_alarm{resource="disk"}': '0',
   });
+});
+
+test("counts under RabbitMQ's names, and no counter falls when a client or a queue goes", async () => {
+  const { api, channel: open, portOf } = await startManaged({ mqttPort: 0 });
+  const channel = await open();
+  await channel.assertQueue('c');
+  for (let times = 0; times < 2; times++)
+    await channel.assertQueue('q', { arguments: { 'x-queue-type': 'quorum' } });
+  for (const queue of ['c', 'q']) await channel.bindQueue(queue, 'amq.fanout', '');
+  await channel.get('q');
+  for (const size of [0, 100, 101, 5000]) channel.publish('amq.fanout', '', Buffer.alloc(size));
+  for (const mandatory of [true, false, false]) await channel.put('nowhere', '', { mandatory });
+  await channel.get('q', { noAck: true });
+  await channel.get('q');
+  channel.ackAll();
+  await channel.get('q');
+  channel.nackAll();
+  await channel.consume('q', () => undefined);
+  await channel.consume('c', () => undefined, { noAck: true });
+  await expect((await open()).consume('c', () => undefined, { exclusive: true })).rejects.toThrow('403');
+  await (await connectTo(portOf('mqtt'))).publish('nobody', 'm', { qos: 1 });
+
+  // MQTT keeps its own records in queues.
+  const queues: number = (await api.get('queues')).length;
+  const counters = {
+    ...rabbitmq({
+      queues_declared_total: 3,
+      queues_created_total: queues,
+      channel_messages_published_total: 8,
+    }),
+    ...rabbitmq(
+      {
+        global_messages_received_total: 7,
+        global_messages_received_confirm_total: 7,
+        global_messages_confirmed_total: 7,
+        global_messages_routed_total: 8,
+        global_messages_unroutable_returned_total: 1,
+        global_messages_unroutable_dropped_total: 2,
+        message_size_bytes_sum: 5201,
+      },
+      '{protocol="amqp091"}',
+    ),
+    ...rabbitmq({ message_size_bytes_bucket: 5 }, '{protocol="amqp091",le="100"}'),
+    ...rabbitmq({ message_size_bytes_bucket: 6 }, '{protocol="amqp091",le="1000"}'),
+    ...rabbitmq(
+      {
+        global_messages_delivered_total: 5,
+        global_messages_delivered_consume_manual_ack_total: 2,
+        global_messages_delivered_get_manual_ack_total: 2,
+        global_messages_delivered_get_auto_ack_total: 1,
+        global_messages_get_empty_total: 1,
+        global_messages_redelivered_total: 1,
+        global_messages_acknowledged_total: 1,
+      },
+      '{protocol="amqp091",queue_type="rabbit_quorum_queue"}',
+    ),
+    ...rabbitmq(
+      { global_messages_delivered_consume_auto_ack_total: 4 },
+      '{protocol="amqp091",queue_type="rabbit_classic_queue"}',
+    ),
+    ...rabbitmq(
+      { global_messages_confirmed_total: 1, global_messages_unroutable_dropped_total: 1 },
+      '{protocol="mqtt50"}',
+    ),
+  };
+  const scrape = async (path: string) => samplesOf(await api.get(path));
+  await eventually(async () =>
+    expect(await scrape('/metrics')).toMatchObject({
+      ...counters,
+      ...rabbitmq({
+        queues,
+        queue_messages_unacked: 2,
+        channel_messages_unacked: 2,
+        consumers: 2,
+        channels: 2,
+      }),
+      ...rabbitmq({ global_publishers: 1 }, '{protocol="amqp091"}'),
+    }),
+  );
+  const ofQueue = '{vhost="/",queue="q"}';
+  const perObject = await scrape('/metrics/per-object');
+  expect(perObject).toMatchObject(rabbitmq({ queue_messages: 2, queue_consumers: 1 }, ofQueue));
+  expect(perObject).not.toHaveProperty('rabbitmq_queue_messages');
+  const detailed = '/metrics/detailed?family=queue_coarse_metrics&family=ra_metrics&vhost=';
+  expect(await scrape(`${detailed}%2F`)).toMatchObject(rabbitmq({ detailed_queue_messages: 2 }, ofQueue));
+  expect(await api.get(`${detailed}other`)).toMatch(/^(?!.*queue="q").*has no family "ra_metrics"/s);
+
+  await channel.deleteQueue('c');
+  for (const { name } of await api.get('connections'))
+    await api.delete(`connections/${encodeURIComponent(name)}`);
+  await api.delete('vhosts/%2F');
+  await eventually(async () =>
+    expect(await scrape('/metrics')).toMatchObject({
+      ...counters,
+      ...rabbitmq({ queues: 0, queues_deleted_total: queues, connections: 0, channels: 0, consumers: 0 }),
+      ...rabbitmq({ global_publishers: 0 }, '{protocol="amqp091"}'),
+    }),
+  );
 });
 
 test('keeps a history, and notices a queue that grows', async () => {

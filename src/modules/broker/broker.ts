@@ -1,3 +1,4 @@
+import { Activity } from './activity.js';
 import { BrokerTime } from './broker-time.js';
 import type { BrokerContext } from './context.js';
 import { errorMessage } from '../../common/error-message.js';
@@ -69,6 +70,7 @@ export class Broker {
       longCommits: new LongCommits(clock),
       numbers: new MessageNumbers(node.topologyStore, clock, log),
       hooks,
+      activity: new Activity(),
       limits,
       time: new BrokerTime(clock),
       flow: new Flow(hooks, node),
@@ -82,7 +84,7 @@ export class Broker {
       node.openQueue(context, ...queue),
     );
     this.stores = node.openStores(this.topology);
-    this.connections = new Connections(hooks);
+    this.connections = new Connections(hooks, context.activity);
   }
 
   async open(): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Activity } from './activity.js';
 import type { BrokerTime } from './broker-time.js';
 import type { Flow } from './flow/flow.js';
 import type { MemoryAccount } from './flow/memory-account.js';
@@ -24,6 +25,7 @@ export interface BrokerContext {
   readonly longCommits: LongCommits;
   readonly limits: BrokerLimits;
   readonly hooks: Hooks;
+  readonly activity: Activity;
   readonly flow: Flow;
   readonly memory: MemoryAccount;
   readonly coordinator: Coordinator;

@@ -1,4 +1,5 @@
 import type { MessageProperties } from '../../../codec/properties.js';
+import type { ProtocolActivity } from '../activity.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
 import { errorMessage } from '../../../common/error-message.js';
 import type { Fetched, Settlement } from '../queues/queue-handle.js';
@@ -79,6 +80,11 @@ export class BrokerClient {
         owner.failed(error);
       },
     });
+  }
+
+  /** @internal */
+  get activity(): ProtocolActivity {
+    return this.session.activity;
   }
 
   /** While this is true, `publish` refuses, and a protocol should stop reading until `untilUnblocked`. */

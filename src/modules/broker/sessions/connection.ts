@@ -50,11 +50,14 @@ export class Connection implements SessionConnection {
     this.registry.usage?.take([channelQuota(this)]);
     const session = new Session(this, peer, number);
     this.sessions.add(session);
+    if (!this.peer.unlisted) this.vhost.context.activity.channels.opened++;
     return session;
   }
 
   forgetSession(session: Session): void {
-    if (this.sessions.delete(session)) this.registry.usage?.release([channelQuota(this)]);
+    if (!this.sessions.delete(session)) return;
+    this.registry.usage?.release([channelQuota(this)]);
+    if (!this.peer.unlisted) this.vhost.context.activity.channels.closed++;
   }
 
   /** Takes over work that a closed session has left. */

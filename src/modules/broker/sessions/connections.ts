@@ -1,5 +1,6 @@
 import { errorMessage } from '../../../common/error-message.js';
 import type { Steps } from '../../../common/pacer.js';
+import type { Activity } from '../activity.js';
 import { BrokerError } from '../broker-error.js';
 import type { Hooks } from '../hooks.js';
 import type { AccessControl } from '../ports/access-control.js';
@@ -15,7 +16,10 @@ export class Connections {
   readonly usage = new QuotaUsage();
   private readonly unlisted = new Set<Connection>();
 
-  constructor(private readonly hooks: Hooks) {}
+  constructor(
+    private readonly hooks: Hooks,
+    private readonly activity: Activity,
+  ) {}
 
   open(actor: Actor, peer: ConnectionPeer): Connection {
     if (peer.unlisted) return this.openUnlisted(actor, peer);
@@ -24,12 +28,14 @@ export class Connections {
     this.usage.take(connectionQuotas(actor));
     const connection = new Connection(actor, peer, this);
     this.all.add(connection);
+    this.activity.connections.opened++;
     this.announce('connection.opened', connection);
     return connection;
   }
 
   forget(connection: Connection): void {
     this.all.delete(connection);
+    this.activity.connections.closed++;
     this.usage.release(connectionQuotas(connection));
     this.announce('connection.closed', connection);
   }

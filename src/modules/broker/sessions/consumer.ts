@@ -1,4 +1,5 @@
 import type { FieldTable } from '../../../codec/field-table.js';
+import type { DeliveryCounts } from '../activity.js';
 import { preconditionFailed } from '../broker-error.js';
 import { checkField, flag, integer } from '../message/field-checks.js';
 import type { Message } from '../message/message.js';
@@ -46,6 +47,7 @@ export class Consumer implements Recipient, Subscription {
   readonly handle: QueueHandle;
   readonly timeoutMs: number | undefined;
   readonly maxStarted: number;
+  readonly counts: DeliveryCounts;
   unsettledCount = 0;
   unsettledBytes = 0;
   lostCount = 0;
@@ -99,6 +101,7 @@ export class Consumer implements Recipient, Subscription {
     };
     this.hearsOfCancels = checkField(args['x-notify-cancel'], flag, subject('x-notify-cancel')) ?? false;
     this.handle = queue.handle;
+    this.counts = deliveries.countsFor(queue.settings.type.name);
     this.noAck = noAck;
     this.ownPrefetch = this.windowFor(request.prefetch);
   }
@@ -158,7 +161,10 @@ export class Consumer implements Recipient, Subscription {
   }
 
   deliver(id: number, message: Message, redelivered: boolean, sequence: number = id): void {
-    const { deliveries } = this;
+    const { deliveries, counts } = this;
+    if (this.noAck) counts.consumedWithoutAck++;
+    else counts.consumedWithAck++;
+    if (redelivered) counts.redelivered++;
     const tag = this.noAck
       ? deliveries.nextTag()
       : deliveries.track(this.queue, this.handle, id, message, this);

@@ -1,3 +1,4 @@
+import type { DeliveryCounts, ProtocolActivity } from '../activity.js';
 import { type BrokerError, preconditionFailed } from '../broker-error.js';
 import { Deadline } from '../broker-time.js';
 import type { BrokerContext } from '../context.js';
@@ -24,6 +25,7 @@ const DELIVERIES_CHECKED_PER_MS = 100;
 /** A consumer, as the bookkeeping of its deliveries sees it. */
 export interface Recipient extends Subscriber {
   readonly handle: QueueHandle;
+  readonly counts: DeliveryCounts;
   readonly timeoutMs: number | undefined;
   /** It works on no more than this many of its deliveries, which are the oldest. */
   readonly maxStarted: number;
@@ -39,6 +41,7 @@ export interface Unsettled {
   readonly id: number;
   /** A message that was fetched with `get` has no consumer. */
   readonly consumer: Recipient | undefined;
+  readonly counts: DeliveryCounts;
   readonly bytes: number;
   readonly timeoutMs: number;
   readonly timesOutAtMs: number;
@@ -52,13 +55,17 @@ interface Sweep {
 
 /** Stands in for the consumer of a message that was fetched with `get`. */
 class GetSource {
-  constructor(readonly handle: QueueHandle) {}
+  constructor(
+    readonly handle: QueueHandle,
+    readonly counts: DeliveryCounts,
+  ) {}
 }
 
 export interface DeliveriesOwner {
   /** Whether the client can take more now. */
   readonly flowing: boolean;
   readonly transaction: object | undefined;
+  readonly activity: ProtocolActivity;
   wakeConsumers(): void;
   timedOut(error: BrokerError): void;
 }
@@ -107,6 +114,10 @@ export class Deliveries {
     return memory.admitsDelivery(consumer.unsettledCount) || this.awaitMemory();
   }
 
+  countsFor(queueType: string): DeliveryCounts {
+    return this.owner.activity.deliveriesFrom(queueType);
+  }
+
   nextTag(): number {
     return ++this.lastTag;
   }
@@ -125,7 +136,8 @@ export class Deliveries {
     // The objects around a small message weigh more than it does.
     const bytes = message.size + 512;
     if (this.byTag.size === 0) this.lowestTag = tag;
-    this.put({ tag, queue, id, consumer, bytes, timeoutMs, timesOutAtMs: nowMs + timeoutMs }, nowMs);
+    const counts = consumer?.counts ?? this.countsFor(declared.settings.type.name);
+    this.put({ tag, queue, id, consumer, counts, bytes, timeoutMs, timesOutAtMs: nowMs + timeoutMs }, nowMs);
     if (consumer) {
       consumer.unsettledCount++;
       consumer.unsettledBytes += bytes;
@@ -208,7 +220,9 @@ export class Deliveries {
   settle(deliveries: readonly Unsettled[], settlement: Settlement): void {
     const wasFull = this.sharedWindowFull;
     const isLoss = settlement.outcome === 'abandon' && settlement.cause === 'lost';
-    for (const { queue, id, consumer, bytes } of deliveries) {
+    const isAck = settlement.outcome === 'ack';
+    for (const { queue, id, consumer, counts, bytes } of deliveries) {
+      if (isAck) counts.acked++;
       const wasQueued = isLoss && consumer && ++consumer.lostCount > consumer.maxStarted;
       queue.settle(id, wasQueued ? { ...settlement, queued: true } : settlement);
       if (!consumer) continue;
@@ -237,9 +251,12 @@ export class Deliveries {
     return false;
   }
 
-  private put({ tag, queue, id, consumer, bytes, timeoutMs, timesOutAtMs }: Unsettled, nowMs: number): void {
+  private put(
+    { tag, queue, id, consumer, counts, bytes, timeoutMs, timesOutAtMs }: Unsettled,
+    nowMs: number,
+  ): void {
     const { byTag } = this;
-    const row = byTag.add(tag, consumer ?? new GetSource(queue));
+    const row = byTag.add(tag, consumer ?? new GetSource(queue, counts));
     byTag.setCell(row, ID, id);
     byTag.setCell(row, BYTES, bytes);
     byTag.setCell(row, TIMEOUT_MS, timeoutMs);
@@ -303,6 +320,7 @@ export class Deliveries {
       queue: source.handle,
       id: byTag.cell(row, ID),
       consumer: source instanceof GetSource ? undefined : source,
+      counts: source.counts,
       bytes: byTag.cell(row, BYTES),
       timeoutMs: byTag.cell(row, TIMEOUT_MS),
       timesOutAtMs: byTag.cell(row, TIMES_OUT_AT_MS),

@@ -1,3 +1,4 @@
+import type { DeliveryCounts } from '../activity.js';
 import { MIB } from '../limits.js';
 import type { Message } from '../message/message.js';
 import type { Target } from '../queues/queue-handle.js';
@@ -17,6 +18,7 @@ export class DirectReply implements Subscription, Target {
   readonly name: string;
   private sink: ConsumerSink | undefined = undefined;
   private unreadBytes = 0;
+  private readonly counts: DeliveryCounts;
 
   constructor(
     readonly tag: string,
@@ -25,6 +27,8 @@ export class DirectReply implements Subscription, Target {
     private readonly ended: () => void,
   ) {
     this.name = generatedName(`${DIRECT_REPLY_QUEUE}.${vhost.context.coordinator.replyTag}`);
+    // RabbitMQ counts direct replies under a queue type of this name.
+    this.counts = deliveries.countsFor('volatile');
   }
 
   start(sink: ConsumerSink): void {
@@ -43,6 +47,7 @@ export class DirectReply implements Subscription, Target {
     if (isCrowded && !this.deliveries.flowing) return false;
     this.unreadBytes = this.deliveries.flowing ? 0 : this.unreadBytes + message.size;
     if (this.unreadBytes > MAX_UNREAD_BYTES) return false;
+    this.counts.consumedWithoutAck++;
     this.sink!.deliver(this.deliveries.nextTag(), message.withoutBcc(), false, 0);
     return true;
   }

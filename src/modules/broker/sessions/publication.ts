@@ -29,6 +29,8 @@ const COPY_KEYS: FieldCheck<unknown> = {
 export class Publication {
   readonly exchange: Exchange;
   readonly routingKey: string;
+  /** How many queues the last `send` reached. */
+  targetCount = 0;
   private copyKeys: string[] | undefined = undefined;
   private directives: Directives = NO_DIRECTIVES;
 
@@ -92,6 +94,7 @@ export class Publication {
     const { vhost } = this.actor;
     const directives = heldBy ? { ...this.directives, heldBy } : this.directives;
     const targets = vhost.routing.route(this.exchange, this.routingKey, message, this.copyKeys);
+    this.targetCount = targets.length;
     vhost.tracer?.published(
       message,
       origin,

@@ -1,4 +1,5 @@
 import { type Pacer, runAtOnce, type Steps } from '../../../common/pacer.js';
+import type { ProtocolActivity } from '../activity.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
 import type { BrokerContext } from '../context.js';
 import type { Address, Message } from '../message/message.js';
@@ -44,6 +45,8 @@ export interface SessionConnection extends Actor {
 export interface SessionPeer {
   /** After `false`, the transport calls `Session.wakeConsumers` when there is room again. */
   readonly writable: boolean;
+  /** Its `unrouted` callbacks send the message back to the client. Those of others only take note. */
+  readonly returnsUnroutable?: boolean;
   /** The session was closed for this reason. */
   failed(error: BrokerError): void;
   describe?(): { readonly confirming: boolean; readonly prefetch: number; readonly unconfirmed: number };
@@ -53,6 +56,7 @@ export interface SessionPeer {
 export class Session implements DeliveriesOwner {
   readonly consumers = new Map<string, Consumer>();
   readonly deliveries: Deliveries;
+  readonly activity: ProtocolActivity;
   /** While a transaction is set, publishes and settlements wait in it for the commit. */
   transaction: Transaction | undefined = undefined;
   private reply: DirectReply | undefined = undefined;
@@ -60,6 +64,7 @@ export class Session implements DeliveriesOwner {
   private readonly context: BrokerContext;
   private readonly wakeups: ConsumerWakeups;
   private readonly origin: PublishOrigin;
+  private hasPublished = false;
   private closedBy: Abandonment['cause'] | undefined = undefined;
 
   constructor(
@@ -68,6 +73,7 @@ export class Session implements DeliveriesOwner {
     readonly number: number,
   ) {
     this.context = connection.vhost.context;
+    this.activity = this.context.activity.of(connection.peer.facts.protocol);
     this.deliveries = new Deliveries(this.context, this);
     const hasRoom = (): boolean => this.flowing && !this.deliveries.sharedWindowFull;
     this.wakeups = new ConsumerWakeups(this.consumers, hasRoom, this.context.clock);
@@ -136,13 +142,14 @@ export class Session implements DeliveriesOwner {
       throw new BrokerError('NOT_IMPLEMENTED', `${subject} does not support global qos`);
     }
     const consumer = new Consumer(tag, queue, request, this.deliveries, this.connection.suspectLock, () =>
-      this.consumers.delete(tag),
+      this.forgetConsumer(tag),
     );
     this.consumers.set(tag, consumer);
+    this.activity.consumers++;
     try {
       await consumer.handle.subscribe(consumer);
     } catch (error) {
-      this.consumers.delete(tag);
+      this.forgetConsumer(tag);
       throw error;
     }
     return consumer;
@@ -164,12 +171,18 @@ export class Session implements DeliveriesOwner {
     }
     // The session may close during the read from disk, so even a no-ack message is only acked afterwards.
     const fetched = await handle.get();
-    if (!fetched) return undefined;
+    const counts = this.deliveries.countsFor(settings.type.name);
+    if (!fetched) {
+      counts.emptyFetches++;
+      return undefined;
+    }
     if (this.closed || noAck) {
       handle.settle(fetched.id, this.closed ? { outcome: 'abandon', cause: 'closed' } : ACK);
       handle.wake();
     }
     if (this.closed) return undefined;
+    counts[noAck ? 'fetchedWithoutAck' : 'fetchedWithAck']++;
+    if (fetched.redelivered) counts.redelivered++;
     const tag = noAck
       ? this.deliveries.nextTag()
       : this.deliveries.track(queue, handle, fetched.id, fetched.message);
@@ -239,6 +252,7 @@ export class Session implements DeliveriesOwner {
     if (this.closed) return;
     this.closedBy = cause;
     this.connection.forgetSession(this);
+    if (this.hasPublished) this.activity.publishers--;
     const consumers = [...this.consumers.values()];
     if (consumers.length > MAX_CANCELLED_AT_ONCE)
       this.connection.finishLater(cancelEach(consumers.splice(MAX_CANCELLED_AT_ONCE)));
@@ -280,6 +294,10 @@ export class Session implements DeliveriesOwner {
     return true;
   }
 
+  private forgetConsumer(tag: string): void {
+    if (this.consumers.delete(tag)) this.activity.consumers--;
+  }
+
   private fail(error: BrokerError, cause: Abandonment['cause']): void {
     this.close(cause);
     this.peer.failed(error);
@@ -293,11 +311,25 @@ export class Session implements DeliveriesOwner {
   ): Acceptance {
     try {
       const acceptance = publication.send(this.origin, message, heldBy);
+      this.count(message, publication.targetCount, unrouted !== undefined);
       if (acceptance === undefined) unrouted?.(message.withoutBcc());
       return acceptance ?? true;
     } finally {
       this.paceRouting();
     }
+  }
+
+  private count(message: Message, targetCount: number, hearsOfUnrouted: boolean): void {
+    const { activity } = this;
+    // A will is published after its session has closed.
+    if (!this.hasPublished && !this.closed) {
+      this.hasPublished = true;
+      activity.publishers++;
+    }
+    activity.received.add(message.bodySize);
+    if (targetCount > 0) activity.routed += targetCount;
+    else if (hearsOfUnrouted && this.peer.returnsUnroutable) activity.returned++;
+    else activity.dropped++;
   }
 
   /**

@@ -153,6 +153,7 @@ export async function declareQueue(
     if (wanted.exclusive) queue.owner = actor.exclusiveQueues?.add(queue);
     return queue;
   }, vhost);
+  vhost.context.activity.queues.declared++;
   // Whatever is published after the answer must come after the group's start, even through a crash.
   if (stream !== undefined) await declared.handle.call(START_FOLLOWING, null);
   return declared;

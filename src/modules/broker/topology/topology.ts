@@ -11,6 +11,7 @@ import { durableChanges } from './durable-changes.js';
 import { CLUSTER_NAME, GLOBAL } from './global-parameters.js';
 import { OPERATOR_POLICY } from './operator-policies.js';
 import { Parameters } from './parameters.js';
+import { queueChurn } from './queue-churn.js';
 import { provideQueue, retireQueue } from './queue-operations.js';
 import { type OpenQueue, type VhostTopology, VirtualHost } from './virtual-host.js';
 
@@ -101,6 +102,7 @@ export class Topology implements VhostTopology {
     };
     const durable = await this.pacer.run(durableChanges(this.vhosts, changes));
     const isDurable = (change: TopologyChange): boolean => durable.has(change);
+    const { created, deleted } = queueChurn(this.vhosts, changes);
     let unfollowed: readonly TopologyChange[];
     try {
       unfollowed = await this.context.coordinator.commit({ changes, isDurable, write });
@@ -108,6 +110,8 @@ export class Topology implements VhostTopology {
       this.context.log.error(`Cannot store a change of the topology: ${errorMessage(error)}`);
       throw new BrokerError('RESOURCE_ERROR', `the change could not be stored: ${errorMessage(error)}`);
     }
+    this.context.activity.queues.created += created;
+    this.context.activity.queues.deleted += deleted;
     await this.follow(unfollowed);
   }
 

@@ -7,7 +7,7 @@ import { RABBITMQ_VERSION } from '../definitions/export-definitions.js';
 import { fromPairs } from '../definitions/file-format.js';
 import { found } from '../http/api-error.js';
 import { Caller, Who } from '../http/caller.js';
-import { COLUMNS, LIST, listing, type ListQuery, streamed, withColumns } from '../http/listing.js';
+import { COLUMNS, LIST, listing, type ListQuery, withColumns } from '../http/listing.js';
 import { OpenApi } from '../http/openapi.js';
 import { type Named, Operation } from '../http/operation.js';
 import { whole } from '../input.js';
@@ -18,7 +18,6 @@ import { DEFAULT_QUEUE_TYPE } from '../../broker/queues/types/queue-types.js';
 import { GLOBAL } from '../../broker/topology/global-parameters.js';
 import { Nodes } from '../nodes.js';
 import { History } from '../observing/history.js';
-import { Metrics } from '../observing/metrics.js';
 import type { View } from '../views/fields.js';
 import { depthView, sampleView, statsView } from '../views/figures.js';
 import { Samples, SAMPLING } from '../views/samples.js';
@@ -37,7 +36,6 @@ export class OverviewController {
     private readonly nodes: Nodes,
     private readonly history: History,
     private readonly rateSamples: Samples,
-    private readonly metrics: Metrics,
     private readonly openApi: OpenApi,
     private readonly allNodes: AllNodes,
   ) {}
@@ -130,15 +128,6 @@ export class OverviewController {
       1000 * age,
     );
     return { interval_ms: intervalMs, samples: samples.map(sampleView) };
-  }
-
-  @Get('metrics')
-  @Operation('Metrics for Prometheus', { role: 'monitoring' })
-  scrape(@Who() caller: Caller): StreamableFile {
-    const text = this.metrics.text(
-      ({ name, definition }) => caller.allowedOn(definition.vhost, 'queue', name).look!,
-    );
-    return streamed(text, 'text/plain; version=0.0.4; charset=utf-8');
   }
 
   @Get('api/openapi.json')

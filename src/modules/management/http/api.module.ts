@@ -26,6 +26,7 @@ import { LimitsController } from '../controllers/limits.controller.js';
 import { LoginController } from '../controllers/login.controller.js';
 import { MessagesController } from '../controllers/messages.controller.js';
 import { OperatorPoliciesController } from '../controllers/operator-policies.controller.js';
+import { MetricsController } from '../controllers/metrics.controller.js';
 import { OverviewController } from '../controllers/overview.controller.js';
 import { ParametersController } from '../controllers/parameters.controller.js';
 import { PoliciesController } from '../controllers/policies.controller.js';
@@ -41,6 +42,7 @@ import { VhostsController } from '../controllers/vhosts.controller.js';
 import { Nodes } from '../nodes.js';
 import { History } from '../observing/history.js';
 import { Metrics } from '../observing/metrics.js';
+import { RabbitmqMetrics } from '../observing/rabbitmq/rabbitmq-metrics.js';
 import { Vitals } from '../observing/vitals.js';
 import { OperatorToken } from '../operator-token.js';
 import { RemoteTails } from '../tracing/remote-tails.js';
@@ -77,6 +79,7 @@ const BORROWED = [
     OverviewController,
     FeaturesController,
     HealthController,
+    MetricsController,
     ClientsController,
     ExchangesController,
     QueuesController,
@@ -100,7 +103,7 @@ const BORROWED = [
     BrokerController,
     ClusterController,
   ],
-  providers: [Logins, OpenApi, Nodes, AllNodes, Samples, Metrics],
+  providers: [Logins, OpenApi, Nodes, AllNodes, Samples, Metrics, RabbitmqMetrics],
 })
 export class ApiModule {
   static beside(broker: ModuleRef): DynamicModule {

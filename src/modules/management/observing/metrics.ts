@@ -4,6 +4,7 @@ import type { MemoryAccount } from '../../broker/flow/memory-account.js';
 import type { FollowStatus } from '../../broker/queues/features/follow/follow-status.js';
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
+import { Certificates } from '../../../common/certificates.js';
 import { textInSlices } from '../../../common/slices.js';
 import { type BrokerSettings, SETTINGS } from '../../../environment.js';
 import { CurrentBroker } from '../../broker/current-broker.js';
@@ -13,7 +14,7 @@ import { MessageFiles } from '../../storage/messages/message-files.js';
 import { clusterMetrics } from './cluster-metrics.js';
 import { History } from './history.js';
 import { limitMetrics, type ScrapedQueue } from './limit-metrics.js';
-import { durations, heading, label, single } from './prometheus-text.js';
+import { durations, heading, queueLabels, single } from './prometheus-text.js';
 import { sumOf, type TOTALS } from './series.js';
 import { Vitals } from './vitals.js';
 
@@ -84,6 +85,7 @@ export class Metrics {
     private readonly files: MessageFiles,
     private readonly history: History,
     private readonly vitals: Vitals,
+    private readonly certificates: Certificates,
     @Inject(CLUSTER) private readonly cluster: Cluster | null,
   ) {}
 
@@ -93,7 +95,7 @@ export class Metrics {
     const readings = await this.history.read(vhosts, (queue, status) =>
       queues.push({
         queue,
-        labels: `{vhost=${label(queue.definition.vhost)},queue=${label(queue.name)}}`,
+        labels: `{${queueLabels(queue)}}`,
         status,
       }),
     );
@@ -136,6 +138,7 @@ export class Metrics {
     const { running } = this.current;
     const store = running && this.files.store;
     const connections = [...(running?.connections.all ?? [])];
+    const { endsAtMs } = this.certificates;
     const alarm = (resource: AlarmResource): string =>
       `nestmq_alarm{resource="${resource}"} ${Number(running?.context.flow.alarms.has(resource) ?? false)}\n`;
     return [
@@ -155,6 +158,13 @@ export class Metrics {
       single('memory_limit_bytes', 'The size above which publishers are blocked.', settings.memoryLimitBytes),
       running ? messageMemory(running.context.memory) : '',
       single('event_loop_delay_seconds', 'The longest stall in the last minute.', vitals.loopDelayMs / 1000),
+      endsAtMs < Infinity
+        ? single(
+            'certificate_expiry_timestamp_seconds',
+            'When the served certificate expires.',
+            endsAtMs / 1000,
+          )
+        : '',
       heading('alarm', '1 while publishers are blocked for want of this resource.') +
         alarm('memory') +
         alarm('disk') +

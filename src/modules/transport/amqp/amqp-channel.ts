@@ -47,6 +47,7 @@ export interface ChannelHost {
 
 /** One channel: it turns frames into calls on its session. */
 export class AmqpChannel implements ChannelState, SessionPeer {
+  readonly returnsUnroutable = true;
   readonly session: Session;
   readonly writer: FrameWriter;
   readonly acceptsCancels: boolean;
@@ -173,7 +174,9 @@ export class AmqpChannel implements ChannelState, SessionPeer {
 
   private publish(message: Message, address: Address, mandatory: boolean): void {
     const acceptance = this.session.publish(message, address, mandatory ? this.returnUnrouted : undefined);
-    this.confirms?.add(acceptance);
+    if (!this.confirms) return;
+    this.session.activity.confirmsAsked++;
+    this.confirms.add(acceptance);
   }
 
   private publishWhenUnblocked(message: Message, address: Address, mandatory: boolean): void {

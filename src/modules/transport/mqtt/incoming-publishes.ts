@@ -39,9 +39,12 @@ export class IncomingPublishes {
       return connection.replyAfter(true, () => this.refuse(qos, messageId, refusal));
     }
     const reasonCode = outcome.routed ? REASON.success : REASON.noMatchingSubscribers;
+    const { activity } = this.context.client;
+    activity.confirmsAsked++;
     connection.replyAfter(outcome.accepted, (accepted) => {
-      if (accepted) this.context.writer.acknowledge(qos === 1 ? 'puback' : 'pubrec', messageId, reasonCode);
-      else this.refuse(qos, messageId, notStored());
+      if (!accepted) return this.refuse(qos, messageId, notStored());
+      activity.confirmed++;
+      this.context.writer.acknowledge(qos === 1 ? 'puback' : 'pubrec', messageId, reasonCode);
     });
   }
 

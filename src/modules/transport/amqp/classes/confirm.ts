@@ -7,6 +7,7 @@ export const confirmHandlers: Handlers = {
     if (channel.session.transaction) throw preconditionFailed('cannot switch from tx to confirm mode');
     channel.confirms ??= new OrderedConfirms((deliveryTag, count, accepted) => {
       const multiple = count > 1;
+      if (accepted) channel.session.activity.confirmed += count;
       if (accepted) channel.send('basic.ack', { deliveryTag, multiple });
       else channel.send('basic.nack', { deliveryTag, multiple, requeue: false });
     });
