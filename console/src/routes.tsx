@@ -16,12 +16,19 @@ import { QueuePage } from './pages/queues/queue-page';
 import { QueuesPage } from './pages/queues/queues-page';
 import { TopologyPage } from './pages/topology/topology-page';
 import { TracePage } from './pages/trace-page';
-import { Broken, NotFound, Shell } from './shell/shell';
+import { Broken, Named, NotFound, Shell } from './shell/shell';
 
 const PAGES: RouteObject[] = [
   { index: true, Component: OverviewPage },
   { path: 'queues', Component: QueuesPage },
-  { path: 'queues/queue', Component: QueuePage },
+  {
+    path: 'queues/queue',
+    element: (
+      <Named>
+        <QueuePage />
+      </Named>
+    ),
+  },
   { path: 'exchanges', Component: ExchangesPage },
   { path: 'exchanges/exchange', Component: ExchangePage },
   { path: 'topology', Component: TopologyPage },
@@ -35,7 +42,14 @@ const PAGES: RouteObject[] = [
       { path: 'consumers', Component: Consumers },
     ],
   },
-  { path: 'connections/connection', Component: ConnectionPage },
+  {
+    path: 'connections/connection',
+    element: (
+      <Named>
+        <ConnectionPage />
+      </Named>
+    ),
+  },
   { path: 'policies', Component: PoliciesPage },
   {
     path: 'admin',

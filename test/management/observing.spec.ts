@@ -311,3 +311,38 @@ test("feeds RabbitMQ's firehose, also after a restart, without tracing its own c
     properties: { message_id: 'one' },
   });
 });
+
+test('starts the history of a restarted broker at its real depth', async () => {
+  const { api, clock, runtime, channel: open } = await startManaged();
+  const channel = await open();
+  await channel.assertQueue('q');
+  await channel.put('q', 'kept', { persistent: true });
+  await runtime.stop();
+  await runtime.start();
+  const depths = async (path: string) => (await api.get(path)).samples.map(({ ready }) => ready);
+  await eventually(async () => (clock.skip(5000), expect((await depths('history?age=300')).at(-2)).toBe(1)));
+  for (const path of ['history', 'history?age=300', 'history/%2F/q?age=300'])
+    expect(await depths(path)).not.toContain(0);
+});
+
+test('calls for attention to paused and failing queues, and not to one behind a wait queue', async () => {
+  const { api, channel: open } = await startManaged();
+  const channel = await open();
+  const deadLettersTo = (name: string) => ({ deadLetterExchange: '', deadLetterRoutingKey: name });
+  await channel.assertQueue('wait', { messageTtl: 60_000, ...deadLettersTo('work') });
+  await channel.assertQueue('expiring', { messageTtl: 60_000, ...deadLettersTo('expired') });
+  await channel.assertQueue('failing', { arguments: { 'x-retry-delays': [60_000] } });
+  for (const name of ['work', 'expired', 'paused']) await channel.assertQueue(name);
+  await api.post('queues/%2F/paused/pause');
+  await channel.prefetch(1);
+  for (const name of ['work', 'paused']) await channel.collect(name);
+  for (const name of ['work', 'work', 'expired', 'paused', 'failing']) await channel.put(name, 'm');
+  channel.nack((await channel.get('failing')) || undefined!);
+  await eventually(async () =>
+    expect(await api.get('queues?attention=true&columns=name,attention')).toEqual([
+      { name: 'expired', attention: ['dead_letters'] },
+      { name: 'failing', attention: ['retrying'] },
+      { name: 'paused', attention: ['paused'] },
+    ]),
+  );
+});

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { eventually } from '../support/until.js';
-import { names, startManaged } from './api-client.js';
+import { apiClient, basic, EVERYTHING, names, startManaged } from './api-client.js';
 
 test("declares and deletes with RabbitMQ's status codes", async () => {
   const { api } = await startManaged();
@@ -236,4 +236,110 @@ test('names the cause of a bad body, and describes itself', async () => {
       .type,
   ).toBe('boolean');
   expect(paths['/api/queues'].get.parameters.map(({ name }) => name)).toContain('page_size');
+});
+
+test('refuses a change whose request expects something else to be there', async () => {
+  const { api, root } = await startManaged();
+  const expecting = (headers: Record<string, string>) =>
+    apiClient(root, { ...basic('guest', 'guest'), ...headers });
+  const [policy, permission] = [{ pattern: '^a', definition: { 'max-length': 1 } }, EVERYTHING];
+  const things: Array<[string, string, object, object?]> = [
+    ['PUT', 'vhosts/v', {}],
+    ['PUT', 'users/u', { tags: [] }, { tags: ['monitoring'] }],
+    ['PUT', 'permissions/v/u', permission, { ...permission, read: '' }],
+    ['PUT', 'policies/v/p', policy, { ...policy, priority: 1 }],
+    ['PUT', 'queues/v/q', {}],
+    ['PUT', 'exchanges/v/x', {}],
+    ['POST', 'bindings/v/e/x/q/q', {}],
+  ];
+  for (const [method, path, body, changed] of things) {
+    expect(await expecting({ 'if-match': '*' }).status(method, path, body)).toBe(412);
+    const racing = [1, 2].map(() => expecting({ 'if-none-match': '*' }).status(method, path, body));
+    expect(new Set(await Promise.all(racing))).toEqual(new Set([201, 412]));
+    if (!changed) continue;
+    const editor = expecting({ 'if-match': (await api.call('GET', path)).headers.get('etag')! });
+    expect([await editor.status(method, path, changed), await editor.status(method, path, body)]).toEqual([
+      204, 412,
+    ]);
+    expect(await api.get(path)).toMatchObject({ ...changed });
+  }
+
+  const lockouts = [
+    api.call('DELETE', 'users/guest'),
+    api.call('PUT', 'users/guest', { tags: 'monitoring' }),
+    api.call('POST', 'users/bulk-delete', { users: ['u', 'guest'] }),
+  ];
+  for (const { body } of await Promise.all(lockouts))
+    expect(body.reason).toMatch('is the last administrator');
+  await api.put('users/u', { tags: 'administrator' });
+  await api.delete('users/guest');
+});
+
+test('previews what a policy would drop, and it then drops that', async () => {
+  const { api, clock, channel: open } = await startManaged();
+  const channel = await open();
+  const queues = {
+    'orders.new': {},
+    backorders: {},
+    'orders.strict': { 'x-overflow': 'reject-publish' },
+    log: { 'x-queue-type': 'stream' },
+  };
+  for (const [name, table] of Object.entries(queues)) {
+    await channel.assertQueue(name, { arguments: table });
+    for (let index = 0; index < 5; index++) await channel.put(name, 'four');
+  }
+  const preview = (pattern: string, definition: object, name = 'cap') =>
+    api.post('previews/%2F/policy', { name, policy: { pattern, definition } });
+  const dropped = async (pattern: string, definition: object) =>
+    (await preview(pattern, definition)).messages_dropped;
+  clock.skip(7_200_000);
+  expect([
+    await dropped('^back', {}),
+    await dropped('^back', { 'message-ttl': 1 }),
+    await dropped('^back', { 'max-length-bytes': 8 }),
+    await dropped('^back', { expires: 1000 }),
+    await dropped('^log', { 'max-age': '1h' }),
+    await dropped('^log', { 'max-age': '3h' }),
+  ]).toEqual([0, 0, 3, 5, 5, 0]);
+  await api.put('operator-policies/%2F/strict', {
+    pattern: '^back',
+    definition: { overflow: 'reject-publish' },
+  });
+  expect(await dropped('^back', { 'max-length': 1 })).toBe(0);
+  await api.delete('operator-policies/%2F/strict');
+  await expect(preview('(', {})).rejects.toThrow('invalid pattern');
+  await expect(preview('a', { 'max-lenght': 1 })).rejects.toThrow('unsupported keys');
+
+  await api.put('policies/%2F/roomy', {
+    pattern: '(?i)^ORDERS\\.new',
+    priority: 1,
+    definition: { 'max-length': 9 },
+  });
+  const cap = { pattern: 'orders.*', definition: { 'max-length': 1 } };
+  expect(await preview(cap.pattern, cap.definition)).toMatchObject({
+    messages_dropped: 4,
+    is_exact: true,
+    items: [
+      { name: 'backorders', outcome: 'applies', messages_dropped: 4, cause: 'max-length' },
+      { name: 'orders.new', outcome: 'shadowed', policy: 'roomy' },
+      { name: 'orders.strict', outcome: 'applies', messages_dropped: 0 },
+    ],
+  });
+  await api.put('policies/%2F/cap', cap);
+  const depths = async () => (await api.get('queues?name=orders')).map((queue) => queue.messages_ready);
+  await eventually(async () => expect(await depths()).toEqual([1, 5, 5]));
+  expect(await api.get('policies?coverage=true')).toMatchObject([
+    { name: 'cap', applies_to: 2, shadowed: 1, shadowed_by: ['roomy'] },
+    { name: 'roomy', applies_to: 1, shadowed: 0 },
+  ]);
+  expect((await api.post('previews/%2F/policy', { name: 'roomy', policy: null })).items).toMatchObject([
+    { name: 'orders.new', outcome: 'released', policy: 'cap', messages_dropped: 4 },
+  ]);
+  expect(
+    await api.post('previews/%2F/permission', { configure: '', write: 'default', read: '^orders' }),
+  ).toMatchObject({
+    configure: { queues: 0, exchanges: 0 },
+    write: { names: ['amq.default'] },
+    read: { queues: 2, messages: 10 },
+  });
 });

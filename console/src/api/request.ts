@@ -45,12 +45,40 @@ export async function request<Answer = void>(
   body?: unknown,
   signal?: AbortSignal,
 ): Promise<Answer> {
+  return (await call<Answer>(method, url, { body, signal })).thing;
+}
+
+/** The broker refuses this if the thing exists, which a plain request would replace. */
+export async function create(url: string, body: object, method: Method = 'PUT'): Promise<void> {
+  await call(method, url, { body, conditions: { 'If-None-Match': '*' } });
+}
+
+/** The broker refuses this if the thing is gone, or is not at the version that `readVersioned` gave. */
+export async function replace(url: string, body: object, version = '*'): Promise<void> {
+  await call('PUT', url, { body, conditions: { 'If-Match': version } });
+}
+
+export const readVersioned = <Thing>(url: string): Promise<Versioned<Thing>> => call('GET', url, {});
+
+interface Versioned<Thing> {
+  readonly thing: Thing;
+  readonly version: string;
+}
+
+interface Sending {
+  readonly body?: unknown;
+  readonly signal?: AbortSignal;
+  readonly conditions?: Record<string, string>;
+}
+
+async function call<Thing>(method: Method, url: string, sending: Sending): Promise<Versioned<Thing>> {
   // A browser resolves these even when they are encoded, and so would act on something else.
   if (/^[^?]*\/\.\.?(\/|\?|$)/.test(url)) {
     throw new Error('A browser cannot address a name that is “.” or “..”. Use the command line.');
   }
-  const { status, ok, text } = await send(method, url, body, signal);
-  if (ok) return (text ? JSON.parse(text) : undefined) as Answer;
+  const [{ status, ok, headers }, text] = await send(method, url, sending);
+  if (ok)
+    return { thing: (text ? JSON.parse(text) : undefined) as Thing, version: headers.get('etag') ?? '' };
   const refusal = refusalIn(text);
   const reason = refusal?.detail ?? refusal?.reason;
   if (reason === undefined && GATEWAY_STATUSES.includes(status)) throw unreachable(method);
@@ -60,21 +88,21 @@ export async function request<Answer = void>(
 async function send(
   method: Method,
   url: string,
-  body: unknown,
-  signal: AbortSignal | undefined,
-): Promise<{ status: number; ok: boolean; text: string }> {
+  { body, signal, conditions }: Sending,
+): Promise<[Response, text: string]> {
   const timeout = AbortSignal.timeout(method === 'GET' ? TIMEOUT_MS.read : TIMEOUT_MS.write);
   try {
     const response = await fetch(`api/${url}`, {
       method,
       headers: {
         'X-Requested-With': 'nestmq',
+        ...conditions,
         ...(body !== undefined && { 'Content-Type': 'application/json' }),
       },
       body: body instanceof Blob ? body : JSON.stringify(body),
       signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
     });
-    return { status: response.status, ok: response.ok, text: await response.text() };
+    return [response, await response.text()];
   } catch {
     throw unreachable(method);
   }

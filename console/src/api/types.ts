@@ -16,6 +16,9 @@ export interface User {
 export interface Vhost extends Depth {
   name: string;
   description: string;
+  tags: string[];
+  default_queue_type: string;
+  protected_from_deletion: boolean;
   tracing: boolean;
   unreachable_queues: number;
   /** Whether the user has the right on any name there, and may set policies. */
@@ -28,6 +31,11 @@ export interface Permission {
   configure: string;
   write: string;
   read: string;
+  look?: string;
+}
+
+export interface TopicPermission extends Pick<Permission, 'user' | 'vhost' | 'write' | 'read'> {
+  exchange: string;
 }
 
 export interface Policy {
@@ -38,6 +46,39 @@ export interface Policy {
   priority: number;
   definition: Fields;
 }
+
+export interface Coverage {
+  applies_to: number;
+  shadowed: number;
+  shadowed_by: string[];
+}
+
+export interface Warnings {
+  warnings: string[];
+}
+
+export interface PolicyPreview extends Coverage, Warnings {
+  released: number;
+  messages_dropped: number;
+  is_exact: boolean;
+  unreachable_queues: number;
+  items: Array<{
+    kind: 'queue' | 'exchange';
+    name: string;
+    outcome: 'applies' | 'shadowed' | 'released';
+    policy: string | null;
+    previous_policy: string | null;
+    messages_dropped: number;
+    cause: string | null;
+  }>;
+}
+
+export type Right = 'configure' | 'write' | 'read' | 'look';
+
+export type PermissionPreview = Record<
+  Right,
+  { queues: number; exchanges: number; messages: number; names: string[] }
+>;
 
 export interface Depth {
   messages_ready?: number;
@@ -51,6 +92,7 @@ export type Rates = Partial<Record<`${'publish' | 'deliver_get' | 'ack'}_details
 export interface Overview {
   alarms: Array<'memory' | 'disk' | 'database'>;
   alarm_reason: string | null;
+  alarms_elsewhere: Array<{ node: string; resource: 'memory' | 'disk' }>;
   unreachable_nodes: string[];
   unreachable_queues: number;
   queue_totals: Depth;
@@ -76,6 +118,8 @@ export type Concern =
   | 'growing'
   | 'no_consumers'
   | 'dead_letters'
+  | 'paused'
+  | 'retrying'
   | 'unreachable'
   | 'messages_missed'
   | 'stream_replaced'
@@ -95,6 +139,7 @@ export interface Queue extends Depth {
   exclusive: boolean;
   arguments: Fields;
   policy?: string | null;
+  operator_policy?: string | null;
   effective_policy_definition?: Fields;
   consumers?: number;
   message_stats?: Rates;
@@ -130,6 +175,7 @@ export interface Exchange {
   internal: boolean;
   arguments: Fields;
   policy?: string | null;
+  alternate_exchange?: string;
 }
 
 export interface Binding {
@@ -158,6 +204,7 @@ export interface Connection {
   state: string;
   ssl: boolean;
   channels: number;
+  messages_unacknowledged?: number;
   timeout?: number;
   connected_at: number;
   client_properties?: Fields;

@@ -77,6 +77,11 @@ export class Answers {
     return typeof value === 'string' ? value : '';
   }
 
+  /** The values of the ticked boxes that share a name. */
+  all(name: string): string[] {
+    return this.data.getAll(name) as string[];
+  }
+
   file(name: string): File {
     return this.data.get(name) as File;
   }

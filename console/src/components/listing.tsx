@@ -51,8 +51,9 @@ function useListView({
 export function Listing<Row>({
   path,
   filter,
+  refreshMs,
   ...props
-}: Props<Row> & { path: string; filter?: Parameters }): ReactNode {
+}: Props<Row> & { path: string; filter?: Parameters; refreshMs?: number }): ReactNode {
   const list = useListView(props);
   const { text, search, order, page } = list;
   const query = useApi<Paged<Row>>(
@@ -65,7 +66,7 @@ export function Listing<Row>({
       sort_reverse: order.descending,
       ...filter,
     },
-    { smooth: true },
+    { smooth: true, refreshMs },
   );
   const isPastTheEnd = page !== 1 && statusOf(query.error) === 400;
   useEffect(() => {
@@ -73,7 +74,7 @@ export function Listing<Row>({
   });
   return (
     <>
-      <Controls list={list} isEmpty={query.data?.total_count === 0}>
+      <Controls list={list} total={query.data?.total_count}>
         {props.children}
       </Controls>
       <Loaded query={query}>
@@ -83,7 +84,13 @@ export function Listing<Row>({
   );
 }
 
-/** The same, for rows that the browser has already. */
+/** For a list that most brokers leave empty, and that a page then does not show. */
+export function useHasRows(path: string): boolean {
+  const query = useApi<Paged<unknown>>(path, { page: 1, page_size: 1 }, { refreshMs: 15_000 });
+  return !!query.data?.total_count;
+}
+
+/** The same as `Listing`, for rows that the browser has already. */
 export function LocalListing<Row>({ rows, ...props }: Props<Row> & { rows: readonly Row[] }): ReactNode {
   const list = useListView(props);
   const { text, search, order } = list;
@@ -101,7 +108,7 @@ export function LocalListing<Row>({ rows, ...props }: Props<Row> & { rows: reado
   const shown = kept.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
   return (
     <>
-      <Controls list={list} isEmpty={rows.length === 0}>
+      <Controls list={list} total={rows.length}>
         {props.children}
       </Controls>
       <Rows {...props} list={{ ...list, page }} rows={shown} total={kept.length} />
@@ -114,21 +121,20 @@ const valueAt = (row: unknown, field: string): unknown =>
 
 function Controls({
   list: { text, search, parameter },
-  isEmpty,
+  total = Infinity,
   children,
 }: {
   list: ListView;
-  isEmpty: boolean;
+  total: number | undefined;
   children: ReactNode;
 }): ReactNode {
-  if (isEmpty && !text && !children) return null;
+  if (total < 2 && !text && !children) return null;
   return (
     <div className="heading">
       <ViewInput
         parameter={parameter('search')}
         resets={parameter('page')}
         type="search"
-        className="list-search"
         aria-label={`Search by ${search.by}`}
         placeholder={`Search by ${search.by}`}
       />

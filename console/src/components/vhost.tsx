@@ -1,24 +1,33 @@
 import type { ReactNode } from 'react';
 import { useSearchParams } from 'react-router';
 import { useApi } from '../api/queries';
+import { path, statusOf } from '../api/request';
 import type { Vhost } from '../api/types';
 import { useView } from '../location';
 import { Choice } from './fields';
 import { Empty, Loaded } from './loaded';
 import type { Column } from './table';
 
-type Right = keyof Vhost['allowed'];
+type Need = keyof Vhost['allowed'];
 
 /** The virtual hosts that the user sees, or only those in which they have a right. */
-export function useVhostNames(right?: Right): string[] {
+export function useVhostNames(right?: Need): string[] {
   const vhosts = useApi<Vhost[]>('vhosts').data ?? [];
   return vhosts.filter(({ allowed }) => !right || allowed[right]).map(({ name }) => name);
 }
 
 /** Whether the user has the right in the virtual host of the URL, or in any if that names none. */
-export function useAllowedHere(right: Right): boolean {
+export function useAllowedHere(right: Need): boolean {
   const { vhost } = useView().view;
   return useVhostNames(right).some((name) => name === (vhost ?? name));
+}
+
+/** The list may be seconds old, so a virtual host that it lacks is asked for by name. */
+export function useIsVhostGone(vhost: string | undefined): boolean {
+  const listed = useApi<Vhost[]>('vhosts').data;
+  const isInDoubt = vhost !== undefined && listed?.every(({ name }) => name !== vhost) === true;
+  const { error } = useApi(path`vhosts/${vhost ?? ''}`, {}, { enabled: isInDoubt });
+  return isInDoubt && [403, 404].includes(statusOf(error) ?? 0);
 }
 
 /** `only` is for a page that cannot show all virtual hosts at once. */
@@ -54,7 +63,7 @@ export function InOneVhost({ children }: { children: (vhost: string) => ReactNod
   );
 }
 
-export function VhostField({ needs }: { needs?: Right }): ReactNode {
+export function VhostField({ needs }: { needs?: Need }): ReactNode {
   return (
     <Choice
       label="Virtual host"

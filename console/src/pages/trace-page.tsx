@@ -1,13 +1,13 @@
 import type { ReactNode } from 'react';
 import { Link } from 'react-router';
 import { useApi } from '../api/queries';
-import { path, request } from '../api/request';
+import { path, replace } from '../api/request';
 import type { TraceEvent } from '../api/types';
-import { QuickAction } from '../components/action';
+import { Action, QuickAction } from '../components/action';
 import { Badge, Card, Page, type Tone } from '../components/layout';
 import { ExchangeLink, QueueLink } from '../components/links';
+import { LocalListing } from '../components/listing';
 import { Empty, Loaded } from '../components/loaded';
-import { Table } from '../components/table';
 import { UnreachableNodes } from '../components/unreachable';
 import { InOneVhost, VhostPicker } from '../components/vhost';
 import { duration, fromNow, moment } from '../format';
@@ -15,7 +15,6 @@ import { withQuery } from '../location';
 import { useTag } from '../shell/session';
 import { MessageSearch, useMessageSearch } from './messages/message-search';
 
-const MAX_RECENT_MESSAGES = 20;
 const TONES: Partial<Record<string, Tone>> = {
   acked: 'good',
   redriven: 'good',
@@ -38,13 +37,17 @@ export function TracePage(): ReactNode {
 
 export function TracingSwitch({ vhost, isOn }: { vhost: string; isOn: boolean }): ReactNode {
   const toggle = async (): Promise<string> => {
-    await request('PUT', path`vhosts/${vhost}`, { tracing: !isOn });
+    await replace(path`vhosts/${vhost}`, { tracing: !isOn });
     return `Tracing is ${isOn ? 'off' : 'on'} in ${vhost}.`;
   };
+  if (!useTag('administrator')) return null;
+  if (!isOn) return <QuickAction label="Start tracing" perform={toggle} />;
   return (
-    useTag('administrator') && (
-      <QuickAction label={isOn ? 'Stop tracing' : 'Start tracing'} perform={toggle} />
-    )
+    <Action label="Stop tracing" title={`Stop tracing in ${vhost}?`} tone="danger" perform={toggle}>
+      <p>
+        This erases <strong>every timeline</strong> that was recorded there. No message is affected.
+      </p>
+    </Action>
   );
 }
 
@@ -94,20 +97,29 @@ function Recent({ vhost, events }: Props): ReactNode {
   const link = (by: string, find: string | null): ReactNode =>
     find && <Link to={withQuery('/trace', { vhost, by, find })}>{find}</Link>;
   return (
-    <Table
+    <LocalListing
+      id="recent"
+      search={{ by: 'id, key, step or queue', fields: ['message_id', 'key', 'step', 'queue'] }}
+      order={{ by: 'at', descending: true }}
       label="Recent messages"
       columns={[
-        { title: 'Message id', kind: 'name', cell: (event) => link('id', event.message_id) },
-        { title: 'Key', kind: 'name', cell: ({ key }) => link('key', key) },
-        { title: 'Last step', cell: ({ step }) => <Badge tone={TONES[step]}>{step}</Badge> },
+        {
+          title: 'Message id',
+          sort: 'message_id',
+          kind: 'name',
+          cell: (event) => link('id', event.message_id),
+        },
+        { title: 'Key', sort: 'key', kind: 'name', cell: ({ key }) => link('key', key) },
+        { title: 'Last step', sort: 'step', cell: ({ step }) => <Badge tone={TONES[step]}>{step}</Badge> },
         {
           title: 'Queue',
+          sort: 'queue',
           kind: 'name',
           cell: ({ queue }) => queue && <QueueLink vhost={vhost} name={queue} />,
         },
-        { title: 'When', kind: 'number', cell: ({ at }) => fromNow(at) },
+        { title: 'When', sort: 'at', kind: 'number', cell: ({ at }) => fromNow(at) },
       ]}
-      rows={[...lastSteps.values()].sort((left, right) => right.at - left.at).slice(0, MAX_RECENT_MESSAGES)}
+      rows={[...lastSteps.values()]}
       identify={(event) => event.message_id ?? event.key}
       empty="No message with an id or a key has been recorded."
     />

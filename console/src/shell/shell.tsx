@@ -1,11 +1,12 @@
 import { type ReactNode, useEffect, useRef } from 'react';
-import { NavLink, Outlet, useLocation, useRouteError } from 'react-router';
-import { request } from '../api/request';
+import { Link, Navigate, NavLink, Outlet, useLocation, useRouteError } from 'react-router';
+import { request, statusOf } from '../api/request';
 import type { User } from '../api/types';
 import { QuickAction } from '../components/action';
 import { Dialogs } from '../components/dialogs';
 import { Page } from '../components/layout';
-import { Empty, Loaded, Problem } from '../components/loaded';
+import { Empty, Loaded } from '../components/loaded';
+import { useIsVhostGone } from '../components/vhost';
 import { useView, withQuery } from '../location';
 import { Brand, Login } from './login';
 import { hasTag, type Tag, useLogin, UserContext } from './session';
@@ -21,6 +22,8 @@ const SECTIONS: ReadonlyArray<{ to: string; label: string; needs?: Tag }> = [
   { to: '/admin', label: 'Admin', needs: 'administrator' },
 ];
 
+const FORBIDDEN = 403;
+
 export function Shell(): ReactNode {
   const login = useLogin();
   const outage = login.error && (
@@ -28,6 +31,7 @@ export function Shell(): ReactNode {
       <strong>The broker is out of reach.</strong> What you see may be out of date. Trying again…
     </p>
   );
+  if (statusOf(login.error) === FORBIDDEN) return <NoTag />;
   if (login.data) return <Frame user={login.data}>{outage}</Frame>;
   if (login.data === null) return <Login>{outage}</Login>;
   return (
@@ -38,19 +42,41 @@ export function Shell(): ReactNode {
   );
 }
 
+function LogOut(): ReactNode {
+  const logOut = async (): Promise<string> => {
+    await request('POST', 'logout');
+    return 'Logged out.';
+  };
+  return <QuickAction label="Log out" perform={logOut} />;
+}
+
+function NoTag(): ReactNode {
+  return (
+    <main className="login">
+      <title>No access · NestMQ</title>
+      <div className="card">
+        <h1>
+          <Brand />
+        </h1>
+        <p className="notice warn" role="alert">
+          You no longer have a tag that lets you use the console. An administrator can give you one.
+        </p>
+        <LogOut />
+      </div>
+    </main>
+  );
+}
+
 function Frame({ user, children }: { user: User; children: ReactNode }): ReactNode {
   const { vhost, name } = useView().view;
   const { pathname } = useLocation();
+  const isGone = useIsVhostGone(vhost);
   const main = useRef<HTMLElement>(null);
   // As a page load would: the link that had the focus may be gone.
   useEffect(() => {
     main.current!.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [pathname, name]);
-  const logOut = async (): Promise<string> => {
-    await request('POST', 'logout');
-    return 'Logged out.';
-  };
   return (
     <UserContext value={user}>
       <div className="shell">
@@ -61,24 +87,40 @@ function Frame({ user, children }: { user: User; children: ReactNode }): ReactNo
           <Brand />
           <nav aria-label="Sections">
             {SECTIONS.filter(({ needs }) => !needs || hasTag(user, needs)).map(({ to, label }) => (
-              <NavLink key={to} to={withQuery(to, { vhost })}>
+              <NavLink key={to} to={withQuery(to, isGone ? {} : { vhost })}>
                 {label}
               </NavLink>
             ))}
           </nav>
           <div className="row account">
-            {user.name} <QuickAction label="Log out" perform={logOut} />
+            {user.name} <LogOut />
           </div>
         </header>
         <main ref={main} tabIndex={-1}>
           {children}
-          <Dialogs key={`${pathname} ${name}`}>
-            <Outlet />
-          </Dialogs>
+          <Dialogs key={`${pathname} ${name}`}>{isGone ? <NoVhost name={vhost!} /> : <Outlet />}</Dialogs>
         </main>
       </div>
     </UserContext>
   );
+}
+
+function NoVhost({ name }: { name: string }): ReactNode {
+  return (
+    <Page title="No such virtual host">
+      <p className="notice warn" role="alert">
+        The virtual host {name} does not exist, or you have no access to it.
+      </p>
+      <Link to="/queues">Show the queues of the others</Link>
+    </Page>
+  );
+}
+
+/** Shows a page that is about one thing, or the list above it if the URL names none. */
+export function Named({ children }: { children: ReactNode }): ReactNode {
+  const { vhost, name } = useView().view;
+  const list = useLocation().pathname.replace(/\/[^/]+\/?$/, '');
+  return name ? children : <Navigate to={withQuery(list, { vhost })} replace />;
 }
 
 export function NotFound(): ReactNode {
@@ -92,7 +134,13 @@ export function NotFound(): ReactNode {
 export function Broken(): ReactNode {
   return (
     <Page title="This page failed">
-      <Problem error={new Error(String(useRouteError()))} />
+      <p className="notice bad" role="alert">
+        The console could not show this page. Reload it, or go on from another section.
+      </p>
+      <details className="muted">
+        <summary>For a bug report</summary>
+        {String(useRouteError())}
+      </details>
     </Page>
   );
 }

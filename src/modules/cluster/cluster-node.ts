@@ -20,6 +20,7 @@ import { listenForLinks } from './links/link-server.js';
 import type { NetworkListener } from './links/network.js';
 import type { NodeCommand } from './links/protocol.js';
 import { buildParts, type NodeOptions, type NodeParts } from './node-parts.js';
+import type { Unready } from './questions/questions.js';
 import type { RecordStores } from './shared/record-stores.js';
 import type { NodeStore } from './store/node-store.js';
 
@@ -111,6 +112,10 @@ export class ClusterNode implements Node {
 
   openStores(): RecordStores {
     return this.parts.recordStores;
+  }
+
+  findUnready(): Promise<Unready> {
+    return this.parts.questions.findUnready();
   }
 
   raiseOverdueAlarms(): void {

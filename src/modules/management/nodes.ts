@@ -50,6 +50,12 @@ export class Nodes {
     return this.member?.view.placements.get(queueId);
   }
 
+  /** The memory and disk alarms of the other nodes that answer. */
+  async alarmsElsewhere(): Promise<View[]> {
+    const unready = await this.member?.findUnready();
+    return [...(unready?.alarms ?? [])].map(([node, resource]) => ({ node, resource }));
+  }
+
   /** Each node knows its own memory and disk, and of the others only what the cluster's table says. */
   views(): View[] {
     const { member } = this;

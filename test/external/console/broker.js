@@ -67,7 +67,8 @@ export async function startBroker(...flags) {
       return text && JSON.parse(text);
     },
     queue: (name) => broker.api('GET', `queues/%2F/${encodeURIComponent(name)}`),
-    channel: (name = 'test') => openChannel(broker, `amqp://guest:guest@127.0.0.1:${port}`, name),
+    channel: (name = 'test', user = 'guest') =>
+      openChannel(broker, `amqp://${user}:${user}@127.0.0.1:${port}`, name),
   };
   await broker.start();
   return broker;

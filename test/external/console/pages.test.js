@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { eventually } from './broker.js';
+import { IS_CLUSTER } from './cluster.js';
 import { useConsole } from './suite.js';
 
 // Whatever a user can name bears this, so each page shows it.
@@ -109,19 +110,14 @@ test('the list of queues pages, sorts and searches on the broker', async (t) => 
   assert.equal(await names.count(), 10);
 });
 
-test('shows the nodes, and the owner of each queue, once there are several', async (t) => {
+test('shows the owner of each queue only where there are several nodes', async (t) => {
   const tab = await suite.open(t, '/');
   await tab.row('running').waitFor();
-  const owner = tab.getByRole('columnheader', { name: 'Owner' });
   await tab.link(DEAD).waitFor();
-  assert.equal(await owner.count(), 0);
-  const nodes = await suite.broker.api('GET', 'nodes');
-  await tab.route('**/api/nodes', (route) =>
-    route.fulfill({ json: [...nodes, { name: 'second', running: false }] }),
+  assert.deepEqual(
+    await tab.row(DEAD).locator('[data-title=Owner]').allTextContents(),
+    IS_CLUSTER ? ['b'] : [],
   );
-  await tab.sees('down', tab.row('second'));
-  await owner.waitFor();
-  await tab.sees(nodes[0].name, tab.row(DEAD));
 });
 
 test('a queue that cannot be reached does not look empty', async (t) => {
@@ -149,7 +145,7 @@ test('a queue that cannot be reached does not look empty', async (t) => {
   await tab.sees('The node b does not answer.');
   await tab.visit('/queues', { vhost: '/' });
   await tab.sees('unreachable', tab.row(DEAD));
-  assert.match(await tab.row(DEAD).textContent(), /unreachable\/?\?{8}$/);
+  assert.match(await tab.row(DEAD).textContent(), /unreachable\/?b?\?{8}$/);
   await tab.visit('/queues/queue', { vhost: '/', name: QUEUE });
   await tab.sees('This queue cannot be reached');
   await tab.button('Purge').click();

@@ -1,6 +1,7 @@
 import { after, before } from 'node:test';
 import { startBroker } from './broker.js';
 import { launchBrowser, openTab } from './browser.js';
+import { IS_CLUSTER, startCluster } from './cluster.js';
 
 /** One broker and one browser for the tests of a file. */
 export function useConsole(prepare) {
@@ -18,7 +19,7 @@ export function useConsole(prepare) {
     },
   };
   before(async () => {
-    suite.broker = await startBroker();
+    suite.broker = await (IS_CLUSTER ? startCluster() : startBroker());
     suite.browser = await launchBrowser();
     suite.channel = await suite.broker.channel();
     await prepare?.();

@@ -1,34 +1,34 @@
 import type { ReactNode } from 'react';
-import { useApi } from '../../api/queries';
 import { path, request } from '../../api/request';
-import type { Permission, User } from '../../api/types';
+import type { Permission, TopicPermission } from '../../api/types';
 import { Action } from '../../components/action';
-import { type Answers, Choice, TextField } from '../../components/fields';
 import { Card } from '../../components/layout';
-import { Loaded } from '../../components/loaded';
-import { type Column, Table } from '../../components/table';
-import { VhostField } from '../../components/vhost';
+import { Listing, useHasRows } from '../../components/listing';
+import type { Column } from '../../components/table';
+import { EditPermission, GrantAccess, RIGHTS } from './permission-form';
 
-const RIGHTS = [
-  { field: 'configure', title: 'Configure' },
-  { field: 'write', title: 'Write' },
-  { field: 'read', title: 'Read' },
-] as const;
+const OWNER: ReadonlyArray<Column<Pick<Permission, 'user' | 'vhost'>>> = [
+  { title: 'User', kind: 'name', sort: 'user', cell: ({ user }) => user },
+  { title: 'Virtual host', sort: 'vhost', cell: ({ vhost }) => vhost },
+];
+
+const pattern = (text: string | undefined, otherwise = 'nothing'): ReactNode =>
+  text ? <code>{text}</code> : <span className="muted">{otherwise}</span>;
 
 const COLUMNS: ReadonlyArray<Column<Permission>> = [
-  { title: 'User', kind: 'name', cell: ({ user }) => user },
-  { title: 'Virtual host', cell: ({ vhost }) => vhost },
+  ...OWNER,
   ...RIGHTS.map(({ field, title }) => ({
     title,
+    sort: field,
     cell: (permission: Permission) =>
-      permission[field] ? <code>{permission[field]}</code> : <span className="muted">nothing</span>,
+      pattern(permission[field], field === 'look' && permission.read ? 'as Read' : undefined),
   })),
   {
     title: 'Actions',
     kind: 'actions',
     cell: (permission) => (
       <>
-        <PermissionForm permission={permission} />
+        <EditPermission user={permission.user} vhost={permission.vhost} />
         <Action
           label="Revoke"
           title={`Revoke the access of ${permission.user} to ${permission.vhost}?`}
@@ -44,51 +44,43 @@ const COLUMNS: ReadonlyArray<Column<Permission>> = [
 
 export function Permissions(): ReactNode {
   return (
-    <Card title="Permissions" actions={<PermissionForm />}>
-      <Loaded query={useApi<Permission[]>('permissions')}>
-        {(rows) => (
-          <Table
-            label="Permissions"
-            columns={COLUMNS}
-            rows={rows}
-            identify={({ user, vhost }) => [user, vhost]}
-            empty="Nobody has access to a virtual host."
-          />
-        )}
-      </Loaded>
-    </Card>
+    <>
+      <Card title="Permissions" actions={<GrantAccess />}>
+        <Listing
+          label="Permissions"
+          path="permissions"
+          search={{ by: 'user or virtual host', fields: ['user', 'vhost'] }}
+          columns={COLUMNS}
+          identify={({ user, vhost }) => [user, vhost]}
+          empty="Nobody has access to a virtual host."
+        />
+      </Card>
+      {useHasRows('topic-permissions') && <TopicPermissions />}
+    </>
   );
 }
 
-function PermissionForm({ permission }: { permission?: Permission }): ReactNode {
-  const users = useApi<User[]>('users', {}, { enabled: !permission }).data ?? [];
-  const save = async (answers: Answers): Promise<string> => {
-    const { user, vhost } = permission ?? { user: answers.text('user'), vhost: answers.text('vhost') };
-    const patterns = Object.fromEntries(RIGHTS.map(({ field }) => [field, answers.text(field)]));
-    await request('PUT', path`permissions/${vhost}/${user}`, patterns);
-    return `Set the permissions of ${user} in ${vhost}.`;
-  };
+function TopicPermissions(): ReactNode {
   return (
-    <Action
-      label={permission ? 'Edit' : 'Grant access'}
-      title={permission ? `Permissions of ${permission.user} in ${permission.vhost}` : 'Grant access'}
-      verb="Save"
-      tone={permission ? undefined : 'primary'}
-      perform={save}
-    >
-      {!permission && (
-        <div className="row fields">
-          <Choice label="User" name="user" options={users.map(({ name }) => name)} required />
-          <VhostField />
-        </div>
-      )}
+    <Card title="Topic permissions">
       <p className="muted">
-        Each is a regular expression over the names of queues and exchanges. An empty one allows nothing.
+        These also limit the routing keys that a user may use on an exchange. The command line sets them.
       </p>
-      {RIGHTS.map(({ field, title }) => (
-        <TextField key={field} label={title} name={field} defaultValue={permission?.[field] ?? '.*'} />
-      ))}
-    </Action>
+      <Listing<TopicPermission>
+        id="topics"
+        label="Topic permissions"
+        path="topic-permissions"
+        search={{ by: 'user, virtual host or exchange', fields: ['user', 'vhost', 'exchange'] }}
+        columns={[
+          ...OWNER,
+          { title: 'Exchange', kind: 'name', sort: 'exchange', cell: ({ exchange }) => exchange },
+          { title: 'Write', sort: 'write', cell: ({ write }) => pattern(write) },
+          { title: 'Read', sort: 'read', cell: ({ read }) => pattern(read) },
+        ]}
+        identify={({ user, vhost, exchange }) => [user, vhost, exchange]}
+        empty="There are no topic permissions."
+      />
+    </Card>
   );
 }
 

@@ -1,124 +1,104 @@
 import type { ReactNode } from 'react';
-import { useApi } from '../../api/queries';
-import { path, request, within } from '../../api/request';
-import type { Policy } from '../../api/types';
-import { Action } from '../../components/action';
-import { type Answers, Choice, TextArea, TextField } from '../../components/fields';
-import { FieldTable, Page } from '../../components/layout';
-import { Empty, Loaded } from '../../components/loaded';
-import { type Column, Table } from '../../components/table';
-import { useVhostColumn, VhostField, VhostPicker } from '../../components/vhost';
+import { within } from '../../api/request';
+import type { Coverage, Policy } from '../../api/types';
+import { Badge, Card, FieldTable, Page } from '../../components/layout';
+import { Listing, useHasRows } from '../../components/listing';
+import { Empty } from '../../components/loaded';
+import type { Column } from '../../components/table';
+import { useAllowedHere, useVhostColumn, useVhostNames, VhostPicker } from '../../components/vhost';
+import { count } from '../../format';
 import { useView } from '../../location';
 import { useTag } from '../../shell/session';
-
-const TARGETS = ['queues', 'classic_queues', 'quorum_queues', 'streams', 'exchanges', 'all'];
+import { AddPolicy, DeletePolicy, EditPolicy } from './policy-actions';
 
 export function PoliciesPage(): ReactNode {
-  const isAllowed = useTag('policymaker');
-  const query = useApi<Policy[]>(within('policies', useView().view.vhost), {}, { enabled: isAllowed });
-  const columns: Array<Column<Policy>> = [
-    { title: 'Name', kind: 'name', cell: ({ name }) => name },
-    useVhostColumn(),
-    { title: 'Pattern', cell: ({ pattern }) => <code>{pattern}</code> },
-    { title: 'Applies to', cell: (policy) => policy['apply-to'] },
-    { title: 'Definition', cell: ({ definition }) => <FieldTable table={definition} /> },
-    { title: 'Priority', kind: 'number', cell: ({ priority }) => priority },
-    {
-      title: 'Actions',
-      kind: 'actions',
-      cell: (policy) => (
-        <>
-          <PolicyForm policy={policy} />
-          <Action
-            label="Delete"
-            title={`Delete the policy ${policy.name}?`}
-            tone="danger"
-            perform={() => remove(policy)}
-          >
-            <p>What it matches falls back at once to the next policy, or to its own arguments.</p>
-          </Action>
-        </>
-      ),
-    },
-  ];
-  const actions = isAllowed && (
+  const actions = (
     <>
       <VhostPicker />
-      <PolicyForm />
+      {useAllowedHere('policies') && <AddPolicy />}
     </>
   );
   return (
     <Page title="Policies" actions={actions}>
-      {isAllowed ? (
-        <div className="card">
-          <Loaded query={query}>
-            {(rows) => (
-              <Table
-                label="Policies"
-                columns={columns}
-                rows={rows}
-                identify={({ vhost, name }) => [vhost, name]}
-                empty="There are no policies."
-              />
-            )}
-          </Loaded>
-        </div>
-      ) : (
-        <Empty>This page needs the policymaker tag.</Empty>
-      )}
+      {useTag('policymaker') ? <Policies /> : <Empty>This page needs the policymaker tag.</Empty>}
+      <OperatorPolicies />
     </Page>
   );
 }
 
-function PolicyForm({ policy }: { policy?: Policy }): ReactNode {
-  const save = async (answers: Answers): Promise<string> => {
-    const { vhost, name } = policy ?? { vhost: answers.text('vhost'), name: answers.text('name') };
-    await request('PUT', path`policies/${vhost}/${name}`, {
-      pattern: answers.text('pattern'),
-      'apply-to': answers.text('target'),
-      priority: Number(answers.text('priority')),
-      definition: answers.table('definition'),
-    });
-    return `Saved the policy ${name}.`;
-  };
+const TABLE = {
+  refreshMs: 15_000,
+  search: { by: 'name, pattern or definition', fields: ['name', 'pattern', 'definition'] },
+  identify: ({ vhost, name }: Policy) => [vhost, name],
+  empty: 'There are no policies.',
+};
+
+function useColumns<Row extends Policy>(appliesTo: Omit<Column<Row>, 'title'>): Array<Column<Row>> {
+  return [
+    { title: 'Name', kind: 'name', sort: 'name', cell: ({ name }) => name },
+    useVhostColumn(),
+    { title: 'Pattern', sort: 'pattern', cell: ({ pattern }) => <code>{pattern}</code> },
+    { title: 'Applies to', ...appliesTo },
+    { title: 'Definition', cell: ({ definition }) => <FieldTable table={definition} /> },
+    { title: 'Priority', kind: 'number', sort: 'priority', cell: ({ priority }) => priority },
+  ];
+}
+
+function Policies(): ReactNode {
+  const governed = useVhostNames('policies');
   return (
-    <Action
-      label={policy ? 'Edit' : 'Add policy'}
-      title={policy ? `Edit ${policy.name}` : 'Add a policy'}
-      verb="Save"
-      tone={policy ? undefined : 'primary'}
-      perform={save}
-    >
-      {!policy && (
-        <div className="row fields">
-          <TextField label="Name" name="name" required />
-          <VhostField />
-        </div>
-      )}
-      <TextField
-        label="Pattern"
-        name="pattern"
-        defaultValue={policy?.pattern}
-        hint="A regular expression over names"
-        required
+    <div className="card">
+      <Listing<Policy & Coverage>
+        {...TABLE}
+        label="Policies"
+        path={within('policies', useView().view.vhost)}
+        filter={{ coverage: true }}
+        columns={[
+          ...useColumns({ sort: 'applies_to', cell: coverage }),
+          {
+            title: 'Actions',
+            kind: 'actions',
+            cell: (policy) =>
+              governed.includes(policy.vhost) && (
+                <>
+                  <EditPolicy policy={policy} />
+                  <DeletePolicy policy={policy} />
+                </>
+              ),
+          },
+        ]}
       />
-      <div className="row fields">
-        <Choice label="Applies to" name="target" options={TARGETS} defaultValue={policy?.['apply-to']} />
-        <TextField label="Priority" name="priority" type="number" defaultValue={policy?.priority ?? 0} />
-      </div>
-      <TextArea
-        label="Definition"
-        name="definition"
-        rows={5}
-        defaultValue={policy && JSON.stringify(policy.definition, null, 2)}
-        hint='JSON, such as {"max-length": 100000}. A limit or a TTL also acts on the messages that are queued now.'
-        required
-      />
-    </Action>
+    </div>
   );
 }
 
-async function remove({ vhost, name }: Policy): Promise<string> {
-  await request('DELETE', path`policies/${vhost}/${name}`);
-  return `Deleted the policy ${name}.`;
+function OperatorPolicies(): ReactNode {
+  const path = within('operator-policies', useView().view.vhost);
+  const columns = useColumns({ sort: 'apply-to', cell: (policy) => policy['apply-to'] });
+  return (
+    useHasRows(path) && (
+      <Card title="Operator policies">
+        <p className="muted">No policy or argument raises these limits. The command line sets them.</p>
+        <Listing {...TABLE} id="operator" label="Operator policies" path={path} columns={columns} />
+      </Card>
+    )
+  );
+}
+
+function coverage({
+  'apply-to': kinds,
+  applies_to: applied,
+  shadowed,
+  shadowed_by: others,
+}: Policy & Coverage): ReactNode {
+  return (
+    <>
+      {kinds}: {applied > 0 ? count(applied) : <Badge tone="warn">nothing</Badge>}
+      {shadowed > 0 && (
+        <small className="clamped">
+          shadowed on {count(shadowed)} by {others.join(', ')}
+        </small>
+      )}
+    </>
+  );
 }

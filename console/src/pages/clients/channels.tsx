@@ -8,7 +8,7 @@ import { useVhostColumn } from '../../components/vhost';
 import { useView } from '../../location';
 
 export const CHANNEL_COLUMNS: ReadonlyArray<Column<Channel>> = [
-  { title: 'Channel', cell: ({ number }) => number },
+  { title: 'Channel', sort: 'number', cell: ({ number }) => number },
   {
     title: 'Mode',
     cell: ({ confirm, transactional }) => (confirm ? 'confirms' : transactional ? 'transactions' : 'plain'),

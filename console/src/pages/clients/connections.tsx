@@ -1,4 +1,4 @@
-import type { ReactNode } from 'react';
+import { type ReactNode, use } from 'react';
 import { Link, useNavigate } from 'react-router';
 import { useApi } from '../../api/queries';
 import { path, request } from '../../api/request';
@@ -6,13 +6,13 @@ import type { Channel, Connection } from '../../api/types';
 import { Action } from '../../components/action';
 import { Badge, Card, Facts, FieldTable, Page } from '../../components/layout';
 import { ConnectionLink } from '../../components/links';
-import { Listing } from '../../components/listing';
+import { Listing, LocalListing } from '../../components/listing';
 import { Loaded } from '../../components/loaded';
-import { Quantity, Table } from '../../components/table';
+import { Quantity } from '../../components/table';
 import { useVhostColumn } from '../../components/vhost';
 import { fromNow, moment, plural, valueText, yesNo } from '../../format';
 import { useView } from '../../location';
-import { useIsCluster } from '../../shell/session';
+import { hasTag, useIsCluster, UserContext } from '../../shell/session';
 import { CHANNEL_COLUMNS } from './channels';
 
 export function Connections(): ReactNode {
@@ -39,6 +39,7 @@ export function Connections(): ReactNode {
         },
         {
           title: 'State',
+          sort: 'state',
           cell: ({ state }) => <Badge tone={state === 'running' ? 'good' : 'warn'}>{state}</Badge>,
         },
         { title: 'User', sort: 'user', cell: ({ user }) => user },
@@ -54,6 +55,12 @@ export function Connections(): ReactNode {
           kind: 'number',
           sort: 'channels',
           cell: ({ channels }) => <Quantity value={channels} />,
+        },
+        {
+          title: 'Unacked',
+          kind: 'number',
+          sort: 'messages_unacknowledged',
+          cell: (connection) => <Quantity value={connection.messages_unacknowledged} />,
         },
         {
           title: 'Opened',
@@ -79,7 +86,9 @@ export function ConnectionPage(): ReactNode {
     return `Closed ${name}.`;
   };
   const held = (channels.data ?? []).reduce((sum, channel) => sum + channel.messages_unacknowledged, 0);
-  const actions = channels.isSuccess && (
+  const me = use(UserContext);
+  const mayClose = hasTag(me, 'administrator') || connection.data?.user === me.name;
+  const actions = channels.isSuccess && mayClose && (
     <Action label="Close connection" title="Close this connection?" tone="danger" perform={close}>
       <p>
         It holds <strong>{plural(held, 'unacked message')}</strong>, which will be delivered again. The client
@@ -95,7 +104,8 @@ export function ConnectionPage(): ReactNode {
             <Card title="Channels">
               <Loaded query={channels}>
                 {(rows) => (
-                  <Table
+                  <LocalListing
+                    search={{ by: 'number', fields: ['number'] }}
                     label="Channels"
                     columns={CHANNEL_COLUMNS}
                     rows={rows}

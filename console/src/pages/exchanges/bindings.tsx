@@ -1,13 +1,12 @@
 import type { ReactNode } from 'react';
-import { useApi } from '../../api/queries';
-import { path, request } from '../../api/request';
+import { create, path, request } from '../../api/request';
 import type { Binding } from '../../api/types';
 import { Action } from '../../components/action';
 import { type Answers, Choice, TextArea, TextField } from '../../components/fields';
 import { FieldTable } from '../../components/layout';
 import { ExchangeLink, QueueLink } from '../../components/links';
-import { Loaded } from '../../components/loaded';
-import { type Column, Table } from '../../components/table';
+import { Listing } from '../../components/listing';
+import type { Column } from '../../components/table';
 
 function between(vhost: string, source: string, type: string, destination: string): string {
   return path`bindings/${vhost}/e/${source}/${type === 'queue' ? 'q' : 'e'}/${destination}`;
@@ -16,11 +15,13 @@ function between(vhost: string, source: string, type: string, destination: strin
 const ENDS: Record<'source' | 'destination', Column<Binding>> = {
   source: {
     title: 'From',
+    sort: 'source',
     kind: 'name',
     cell: ({ vhost, source }) => <ExchangeLink vhost={vhost} name={source} />,
   },
   destination: {
     title: 'To',
+    sort: 'destination',
     kind: 'name',
     cell: ({ vhost, destination, destination_type: type }) => {
       const Destination = type === 'queue' ? QueueLink : ExchangeLink;
@@ -33,40 +34,30 @@ const ENDS: Record<'source' | 'destination', Column<Binding>> = {
   },
 };
 
-interface Props {
-  readonly path: string;
-  readonly show: keyof typeof ENDS;
-  readonly readOnly?: boolean;
-}
+type Row = Binding & { allowed: { unbind: boolean } };
 
-export function Bindings({ path: list, show, readOnly }: Props): ReactNode {
-  const columns = (bindings: Binding[]): Array<Column<Binding>> => [
-    ENDS[show],
-    { title: 'Routing key', cell: (binding) => <code>{binding.routing_key}</code> },
-    {
-      title: 'Arguments',
-      hidden: bindings.every((binding) => Object.keys(binding.arguments).length === 0),
-      cell: (binding) => <FieldTable table={binding.arguments} />,
-    },
-    {
-      title: 'Actions',
-      kind: 'actions',
-      hidden: readOnly,
-      cell: (binding) => binding.source && <Unbind binding={binding} />,
-    },
-  ];
+export function Bindings({ path: list, show }: { path: string; show: keyof typeof ENDS }): ReactNode {
   return (
-    <Loaded query={useApi<Binding[]>(list, {}, { refreshMs: 15_000 })}>
-      {(bindings) => (
-        <Table
-          label={`Bindings by ${show}`}
-          columns={columns(bindings)}
-          rows={bindings}
-          identify={(binding) => binding}
-          empty="There are no bindings."
-        />
-      )}
-    </Loaded>
+    <Listing<Row>
+      id={show}
+      label={`Bindings by ${show}`}
+      path={list}
+      filter={{ allowed: true }}
+      refreshMs={15_000}
+      search={{ by: 'name, key or argument', fields: [show, 'routing_key', 'arguments'] }}
+      columns={[
+        ENDS[show],
+        { title: 'Routing key', sort: 'routing_key', cell: (binding) => <code>{binding.routing_key}</code> },
+        { title: 'Arguments', cell: (binding) => <FieldTable table={binding.arguments} /> },
+        {
+          title: 'Actions',
+          kind: 'actions',
+          cell: (binding) => binding.allowed.unbind && <Unbind binding={binding} />,
+        },
+      ]}
+      identify={(binding) => [binding[show], binding.destination_type, binding.properties_key]}
+      empty="There are no bindings."
+    />
   );
 }
 
@@ -98,10 +89,14 @@ export function AddBinding({
 }): ReactNode {
   const bind = async (answers: Answers): Promise<string> => {
     const [from, to] = [source ?? answers.text('source'), queue ?? answers.text('destination')];
-    await request('POST', between(vhost, from, answers.text('type') || 'queue', to), {
-      routing_key: answers.text('key'),
-      arguments: answers.table('arguments'),
-    });
+    await create(
+      between(vhost, from, answers.text('type') || 'queue', to),
+      {
+        routing_key: answers.text('key'),
+        arguments: answers.table('arguments'),
+      },
+      'POST',
+    );
     return `Bound ${to} to ${from}.`;
   };
   return (

@@ -51,21 +51,17 @@ export function ExchangePage(): ReactNode {
           <>
             <Card
               title="Routes to"
-              actions={name && exchange.allowed.read && <AddBinding vhost={vhost} source={name} />}
+              actions={
+                name &&
+                !name.startsWith('amq.nestmq.') &&
+                exchange.allowed.read && <AddBinding vhost={vhost} source={name} />
+              }
             >
-              <Bindings
-                path={`${path}/bindings/source`}
-                show="destination"
-                readOnly={!exchange.allowed.read}
-              />
+              <Bindings path={`${path}/bindings/source`} show="destination" />
             </Card>
             <div className="columns">
               <Card title="Receives from">
-                <Bindings
-                  path={`${path}/bindings/destination`}
-                  show="source"
-                  readOnly={!exchange.allowed.write}
-                />
+                <Bindings path={`${path}/bindings/destination`} show="source" />
               </Card>
               <Card title="Settings">
                 <Facts
@@ -75,6 +71,7 @@ export function ExchangePage(): ReactNode {
                     ['Auto-delete', yesNo(exchange.auto_delete)],
                     ['Internal', yesNo(exchange.internal)],
                     ['Arguments', <FieldTable table={exchange.arguments} />],
+                    ['Alternate exchange', exchange.alternate_exchange],
                     ['Policy', exchange.policy ?? 'none'],
                   ]}
                 />

@@ -1,28 +1,35 @@
 import type { ReactNode } from 'react';
-import type { BrokerNode } from '../../api/types';
+import type { BrokerNode, Overview } from '../../api/types';
 import { Badge, Card } from '../../components/layout';
+import { LocalListing } from '../../components/listing';
 import { Loaded } from '../../components/loaded';
-import { type Column, Table } from '../../components/table';
+import type { Column } from '../../components/table';
 import { bytes, duration } from '../../format';
 import { useNodes } from '../../shell/session';
 
-const COLUMNS: ReadonlyArray<Column<BrokerNode>> = [
-  { title: 'Name', kind: 'name', cell: ({ name }) => name },
-  { title: 'Status', cell: status },
-  { title: 'Memory', cell: memory },
-  { title: 'Disk', cell: disk },
-  { title: 'Up for', kind: 'number', cell: ({ uptime }) => uptime !== undefined && duration(uptime) },
+const columns = (overview: Overview | undefined): Array<Column<BrokerNode>> => [
+  { title: 'Name', kind: 'name', sort: 'name', cell: ({ name }) => name },
+  { title: 'Status', cell: (node) => overview && status(node, overview) },
+  { title: 'Memory', sort: 'mem_used', cell: memory },
+  { title: 'Disk', sort: 'disk_free', cell: disk },
+  {
+    title: 'Up for',
+    kind: 'number',
+    sort: 'uptime',
+    cell: ({ uptime }) => uptime !== undefined && duration(uptime),
+  },
 ];
 
-export function Nodes(): ReactNode {
+export function Nodes({ overview }: { overview: Overview | undefined }): ReactNode {
   const query = useNodes();
   return (
     <Card title={query.data?.length === 1 ? 'Node' : 'Nodes'}>
       <Loaded query={query}>
         {(nodes) => (
-          <Table
+          <LocalListing
+            id="nodes"
             label="Nodes"
-            columns={COLUMNS}
+            columns={columns(overview)}
             rows={nodes}
             identify={({ name }) => name}
             empty="No node is known."
@@ -33,8 +40,12 @@ export function Nodes(): ReactNode {
   );
 }
 
-function status(node: BrokerNode): ReactNode {
+/** A node has only its own figures, so the overview tells how the others are. */
+function status(node: BrokerNode, overview: Overview): ReactNode {
   if (!node.running) return <Badge tone="bad">down</Badge>;
+  if (overview.unreachable_nodes.includes(node.name)) return <Badge tone="bad">no answer</Badge>;
+  const alarm = overview.alarms_elsewhere.find((each) => each.node === node.name);
+  if (alarm) return <Badge tone="bad">{alarm.resource} alarm</Badge>;
   if (node.mem_alarm) return <Badge tone="bad">memory alarm</Badge>;
   if (node.disk_free_alarm) return <Badge tone="bad">disk alarm</Badge>;
   if (node.database_alarm) return <Badge tone="bad">database alarm</Badge>;
@@ -42,8 +53,9 @@ function status(node: BrokerNode): ReactNode {
   return <Badge tone="good">running</Badge>;
 }
 
-function memory({ mem_used: used, mem_limit: limit }: BrokerNode): ReactNode {
-  if (used === undefined || limit === undefined) return null;
+function memory({ running, mem_used: used, mem_limit: limit }: BrokerNode): ReactNode {
+  if (used === undefined || limit === undefined)
+    return running && <span className="muted">in its own console</span>;
   return (
     <span className="unbroken">
       {bytes(used)} <span className="muted">of {bytes(limit)}</span>

@@ -26,6 +26,7 @@ export function OverviewPage(): ReactNode {
         {({
           alarms,
           alarm_reason: reason,
+          alarms_elsewhere: elsewhere,
           queue_totals: depth,
           message_stats: rates,
           object_totals: totals,
@@ -35,6 +36,12 @@ export function OverviewPage(): ReactNode {
               <p key={alarm} className="notice bad" role="alert">
                 <strong>Publishers are blocked.</strong>{' '}
                 {alarm === 'database' ? `The cause: ${reason}.` : ALARMS[alarm]}
+              </p>
+            ))}
+            {elsewhere.map(({ node, resource }) => (
+              <p key={node} className="notice bad" role="alert">
+                <strong>Publishers are blocked on the node {node}, and on their way to its queues.</strong>{' '}
+                {ALARMS[resource]}
               </p>
             ))}
             <UnreachableNodes nodes={overview.data?.unreachable_nodes} lacking="clients" />
@@ -58,13 +65,13 @@ export function OverviewPage(): ReactNode {
       </Loaded>
       <Attention />
       <History path="history" />
-      {useTag('monitoring') && <Nodes />}
+      {useTag('monitoring') && <Nodes overview={overview.data} />}
     </Page>
   );
 }
 
 function Attention(): ReactNode {
-  const { name, vhost, node, status, ready, oldest, consumers } = useQueueColumns();
+  const { name, vhost, node, status, ready, retrying, oldest, consumers } = useQueueColumns();
   const query = useApi<Paged<Queue>>('queues', {
     attention: true,
     page: 1,
@@ -80,10 +87,10 @@ function Attention(): ReactNode {
         {({ items }) => (
           <Table
             label="Queues that need attention"
-            columns={[name, status, vhost, node, ready, oldest, consumers]}
+            columns={[name, status, vhost, node, ready, retrying, oldest, consumers]}
             rows={items}
             identify={(queue) => [queue.vhost, queue.name]}
-            empty="No queue is growing, waiting for a consumer or holding dead letters."
+            empty="No queue is growing, failing, holding dead letters or keeping messages waiting."
           />
         )}
       </Loaded>

@@ -21,7 +21,7 @@ const UNKNOWN_CONTENTS = (
 
 export function QueueActions({ queue }: { queue: QueueDetails }): ReactNode {
   const navigate = useNavigate();
-  const { vhost, name, paused, allowed } = queue;
+  const { vhost, name, paused, allowed, exclusive, type } = queue;
   const togglePause = async (): Promise<string> => {
     await request('POST', `${queuePath(queue)}/${paused ? 'resume' : 'pause'}`);
     return paused ? `${name} delivers again.` : `${name} still takes messages, and delivers none.`;
@@ -39,7 +39,7 @@ export function QueueActions({ queue }: { queue: QueueDetails }): ReactNode {
     <>
       {allowed.publish && <Publish vhost={vhost} exchange="" routingKey={name} />}
       {allowed.configure && <QuickAction label={paused ? 'Resume' : 'Pause'} perform={togglePause} />}
-      {allowed.read && (
+      {allowed.read && !exclusive && type !== 'stream' && (
         <Action label="Purge" title={`Purge ${name}?`} tone="danger" perform={purge}>
           {isUnreachable(queue) ? (
             UNKNOWN_CONTENTS
@@ -52,7 +52,7 @@ export function QueueActions({ queue }: { queue: QueueDetails }): ReactNode {
           )}
         </Action>
       )}
-      {allowed.configure && (
+      {allowed.configure && !exclusive && (
         <Action label="Delete queue" title={`Delete ${name}?`} tone="danger" perform={remove}>
           {isUnreachable(queue) ? (
             UNKNOWN_CONTENTS

@@ -17,13 +17,15 @@ const CONCERNS: Record<Concern, [label: string, tone: Tone]> = {
   stream_unavailable: ['stream unavailable', 'bad'],
   stream_replaced: ['stream replaced', 'warn'],
   copies_blocked: ['blocked', 'warn'],
+  paused: ['paused with a backlog', 'warn'],
+  retrying: ['failing and retrying', 'bad'],
   growing: ['growing', 'warn'],
 };
 
 export function QueueStatus({ queue: { paused, attention, held_by: hold } }: { queue: Queue }): ReactNode {
   return (
     <span className="badges">
-      {paused && <Badge tone="warn">paused</Badge>}
+      {paused && !attention.includes('paused') && <Badge tone="warn">paused</Badge>}
       {attention.map((concern) => (
         <Badge key={concern} tone={CONCERNS[concern][1]}>
           {CONCERNS[concern][0]}
@@ -64,7 +66,7 @@ function rated(title: string, field: keyof Rates): Column<Queue> {
   };
 }
 
-type Shared = 'name' | 'status' | 'vhost' | 'node' | 'ready' | 'oldest' | 'consumers';
+type Shared = 'name' | 'status' | 'vhost' | 'node' | 'ready' | 'retrying' | 'oldest' | 'consumers';
 
 export function useQueueColumns(): Record<Shared, Column<Queue>> & Record<string, Column<Queue>> {
   return {

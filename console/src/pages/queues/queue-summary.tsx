@@ -22,8 +22,11 @@ export function QueueSummary({ queue }: { queue: QueueDetails }): ReactNode {
         <QueueConsumers consumers={queue.consumer_details} />
       </Card>
       <div className="columns">
-        <Card title="Bindings" actions={allowed.write && <AddBinding vhost={vhost} queue={name} />}>
-          <Bindings path={`${queuePath(queue)}/bindings`} show="source" readOnly={!allowed.write} />
+        <Card
+          title="Bindings"
+          actions={allowed.write && !queue.exclusive && <AddBinding vhost={vhost} queue={name} />}
+        >
+          <Bindings path={`${queuePath(queue)}/bindings`} show="source" />
         </Card>
         <Card title="Settings">
           <Facts
@@ -39,9 +42,12 @@ export function QueueSummary({ queue }: { queue: QueueDetails }): ReactNode {
               ['Missed messages', queue.messages_missed?.toLocaleString()],
               ['Arguments', <FieldTable table={queue.arguments} />],
               ['Policy', queue.policy ?? 'none'],
+              ['Operator policy', queue.operator_policy ?? undefined],
               [
-                'Set by the policy',
-                queue.policy ? <FieldTable table={queue.effective_policy_definition} /> : undefined,
+                'Set by policy',
+                queue.policy || queue.operator_policy ? (
+                  <FieldTable table={queue.effective_policy_definition} />
+                ) : undefined,
               ],
             ]}
           />

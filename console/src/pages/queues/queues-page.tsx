@@ -1,12 +1,12 @@
 import type { ReactNode } from 'react';
-import { queuePath, request, within } from '../../api/request';
+import { within } from '../../api/request';
 import type { Queue } from '../../api/types';
-import { Action } from '../../components/action';
-import { type Answers, Check, Choice, TextArea, TextField } from '../../components/fields';
+import { Check } from '../../components/fields';
 import { Page } from '../../components/layout';
 import { Listing } from '../../components/listing';
-import { VhostField, VhostPicker } from '../../components/vhost';
+import { useAllowedHere, VhostPicker } from '../../components/vhost';
 import { useView } from '../../location';
+import { AddQueue } from './add-queue';
 import { useQueueColumns } from './queue-columns';
 
 export function QueuesPage(): ReactNode {
@@ -15,13 +15,7 @@ export function QueuesPage(): ReactNode {
   const actions = (
     <>
       <VhostPicker />
-      <Action label="Add queue" title="Add a queue" tone="primary" perform={declare}>
-        <VhostField />
-        <TextField label="Name" name="name" required />
-        <Choice label="Type" name="type" options={['classic', 'quorum', 'stream']} />
-        <Check label="Durable: it survives a restart" name="durable" defaultChecked />
-        <TextArea label="Arguments" name="arguments" hint='JSON, such as {"x-retry-delays": [1000, 60000]}' />
-      </Action>
+      {useAllowedHere('configure') && <AddQueue />}
     </>
   );
   return (
@@ -44,13 +38,4 @@ export function QueuesPage(): ReactNode {
       </div>
     </Page>
   );
-}
-
-async function declare(answers: Answers): Promise<string> {
-  const name = answers.text('name');
-  await request('PUT', queuePath({ vhost: answers.text('vhost'), name }), {
-    durable: answers.checked('durable'),
-    arguments: { 'x-queue-type': answers.text('type'), ...answers.table('arguments') },
-  });
-  return `Declared the queue ${name}.`;
 }

@@ -1,4 +1,5 @@
 import type { Binding, Exchange, Route } from '../../api/types';
+import { valueText } from '../../format';
 
 /** More cannot be read, and would take seconds to lay out. */
 export const MAX_EDGES = 120;
@@ -29,10 +30,12 @@ function bindingEdge({
     .map(([name, value]) =>
       name === 'x-filter' ? `if ${String(value)}` : `${name}=${JSON.stringify(value)}`,
     );
+  // It comes first, as a long label loses its end.
+  const match = table['x-match'] === undefined ? '' : `${valueText(table['x-match'])} of:`;
   return {
     from: { kind: 'exchange', name: source },
     to: { kind: destination_type, name: destination },
-    label: [routing_key, ...conditions].join(' ').trim(),
+    label: [match, routing_key, ...conditions].filter(Boolean).join(' '),
   };
 }
 
@@ -53,8 +56,8 @@ export function routeEdges(route: Route): Edge[] {
 
 /** The default exchange, which leads to every queue, is left out. */
 export function declaredEdges(exchanges: readonly Exchange[], bindings: readonly Binding[]): Edge[] {
-  const alternates = exchanges.flatMap(({ name, arguments: { 'alternate-exchange': alternate } }) =>
-    typeof alternate === 'string' ? [alternateEdge(name, alternate)] : [],
+  const alternates = exchanges.flatMap(({ name, alternate_exchange: alternate }) =>
+    alternate !== undefined ? [alternateEdge(name, alternate)] : [],
   );
   return [...bindings.filter(({ source }) => source !== '').map(bindingEdge), ...alternates];
 }

@@ -1,6 +1,6 @@
 import { keepPreviousData, useQuery, type UseQueryResult } from '@tanstack/react-query';
 import { type ReactNode, useMemo } from 'react';
-import { useApi } from '../../api/queries';
+import { useAllowed, useApi } from '../../api/queries';
 import { exchangePath, path, request } from '../../api/request';
 import type { Binding, Exchange, Queue, Route } from '../../api/types';
 import { parseTable } from '../../components/fields';
@@ -26,6 +26,8 @@ import { GraphView } from './graph-view';
 
 const SELDOM = { refreshMs: 15_000 };
 const MAX_NAMED_QUEUES = 10;
+/** A larger graph may not fit on the screen, so its route is drawn above it. */
+const MAX_EDGES_AROUND_ROUTE = 6;
 
 export function TopologyPage(): ReactNode {
   return <InOneVhost>{(vhost) => <Topology key={vhost} vhost={vhost} />}</InOneVhost>;
@@ -38,8 +40,10 @@ function Topology({ vhost }: { vhost: string }): ReactNode {
   const tried = useRoute(vhost);
   const route = view.exchange === undefined || tried.isError ? undefined : tried.data;
   const names = (exchanges.data ?? []).map(({ name }) => name);
-  const publish = view.exchange !== undefined && (
-    <Publish vhost={vhost} exchange={view.exchange} routingKey={view.key} headers={view.headers} />
+  const chosen = exchanges.data?.find(({ name }) => name === view.exchange);
+  const allowed = useAllowed(chosen && exchangePath(vhost, chosen.name));
+  const publish = chosen && !chosen.internal && allowed.publish && (
+    <Publish vhost={vhost} exchange={chosen.name} routingKey={view.key} headers={view.headers} />
   );
   return (
     <Page title="Topology" actions={<VhostPicker only={vhost} />}>
@@ -154,10 +158,22 @@ function Picture({ vhost, exchanges, bindings, route }: PictureProps): ReactNode
   ];
   const loose: Vertex[] = exchange === undefined ? [] : [{ kind: 'exchange', name: exchange }];
   if (edges.length + loose.length === 0) return <Empty>There are no bindings in {vhost} yet.</Empty>;
+  const lit = route && new Set([...taken.map(edgeId), ...reached.map(idOf)]);
+  const isRouteApart = route !== undefined && total > MAX_EDGES_AROUND_ROUTE && total > taken.length;
+  // A binding goes with its queue, so only an alternate exchange can be missing.
+  const caption = (vertex: Vertex): string | undefined =>
+    captions.get(idOf(vertex)) ?? (vertex.kind === 'queue' ? 'queue' : undefined);
+  const picture = { vhost, loose, caption };
   const bound = new Set(declared.map(({ to }) => idOf(to)));
   const unbound = (queues ?? []).filter(({ name }) => !bound.has(idOf({ kind: 'queue', name })));
   return (
     <>
+      {isRouteApart && (
+        <>
+          <GraphView {...picture} label="The route" edges={drawable([], taken).edges} lit={lit} />
+          <h2>All links from {exchangeLabel(exchange ?? '')}</h2>
+        </>
+      )}
       {total > MAX_EDGES && (
         <p className="notice plain">
           This shows {MAX_EDGES} of {count(total)} links. Choose an exchange and a key to see a route among
@@ -165,11 +181,10 @@ function Picture({ vhost, exchanges, bindings, route }: PictureProps): ReactNode
         </p>
       )}
       <GraphView
-        vhost={vhost}
+        {...picture}
+        label="Exchanges, bindings and queues"
         edges={edges}
-        loose={loose}
-        caption={(vertex) => captions.get(idOf(vertex)) ?? vertex.kind}
-        lit={route && new Set([...taken.map(edgeId), ...reached.map(idOf)])}
+        lit={isRouteApart ? undefined : lit}
       />
       {exchange === undefined && unbound.length > 0 && (
         <p className="row muted">

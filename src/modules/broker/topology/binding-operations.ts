@@ -64,11 +64,20 @@ export async function unbind(actor: Actor, request: BindingRequest): Promise<voi
   const { vhost } = actor;
   const unwanted = authorized(actor, request);
   await vhost.topology.edit(async () => {
-    requireTopic(actor, unwanted);
-    if (vhost.destinationOf(unwanted)?.kind === 'queue') accessQueue(actor, unwanted.destination);
+    requireEnds(actor, unwanted);
     const binding = vhost.exchanges.get(unwanted.source)?.bindings.get(bindingKey(unwanted));
     if (binding) await vhost.topology.commit(await removals(vhost, [binding]));
   }, vhost);
+}
+
+/** Throws what `unbind` would, and changes nothing. */
+export function checkUnbinding(actor: Actor, request: BindingRequest): void {
+  requireEnds(actor, authorized(actor, request));
+}
+
+function requireEnds(actor: Actor, binding: BindingDefinition): void {
+  requireTopic(actor, binding);
+  if (actor.vhost.destinationOf(binding)?.kind === 'queue') accessQueue(actor, binding.destination);
 }
 
 function requireTopic({ vhost, grant, clientId }: Actor, { source, routingKey }: BindingDefinition): void {

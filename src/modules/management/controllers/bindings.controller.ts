@@ -1,21 +1,23 @@
 import { Body, Controller, Delete, Get, Param, Post, Query, Res, StreamableFile } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { forEachInSlices } from '../../../common/slices.js';
 import { BrokerError } from '../../broker/broker-error.js';
 import { quote } from '../../broker/quote.js';
-import { bind, unbind } from '../../broker/topology/binding-operations.js';
+import { bind, checkUnbinding, unbind } from '../../broker/topology/binding-operations.js';
 import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import { BINDING } from '../definitions/schemas.js';
 import { found } from '../http/api-error.js';
-import { Caller, Who } from '../http/caller.js';
+import { Caller, isAllowed, Who } from '../http/caller.js';
 import { Conditions, Expected } from '../http/conditions.js';
 import { LIST, listing, type ListQuery } from '../http/listing.js';
 import { exchangeName, type Named, Operation } from '../http/operation.js';
+import { flag } from '../input.js';
 import type { View } from '../views/fields.js';
 import { bindingView, defaultBinding, propertiesKey, type ShownBinding } from '../views/topology.js';
 
 const BETWEEN = 'bindings/:vhost/e/:source/:kind/:destination';
+const AT_ONE_END = LIST.extend({ allowed: flag.default(false) });
 
 interface Ends {
   readonly vhost: string;
@@ -41,33 +43,33 @@ export class BindingsController {
   }
 
   @Get('exchanges/:vhost/:name/bindings/source')
-  @Operation('List the bindings from an exchange', { query: LIST })
+  @Operation('List the bindings from an exchange', { query: AT_ONE_END })
   fromExchange(
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
-    @Query() query: ListQuery,
+    @Query() query: z.output<typeof AT_ONE_END>,
   ): Promise<StreamableFile> {
-    return listing(from(caller.vhost(vhost), exchangeName(name)), query, bindingView);
+    return listAtOneEnd(caller, from(caller.vhost(vhost), exchangeName(name)), query);
   }
 
   @Get('exchanges/:vhost/:name/bindings/destination')
-  @Operation('List the bindings to an exchange', { query: LIST })
+  @Operation('List the bindings to an exchange', { query: AT_ONE_END })
   toExchange(
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
-    @Query() query: ListQuery,
+    @Query() query: z.output<typeof AT_ONE_END>,
   ): Promise<StreamableFile> {
-    return listing(to(caller.vhost(vhost), 'exchange', exchangeName(name)), query, bindingView);
+    return listAtOneEnd(caller, to(caller.vhost(vhost), 'exchange', exchangeName(name)), query);
   }
 
   @Get('queues/:vhost/:name/bindings')
-  @Operation('List the bindings to a queue', { query: LIST })
+  @Operation('List the bindings to a queue', { query: AT_ONE_END })
   toQueue(
     @Who() caller: Caller,
     @Param() { vhost, name }: Named,
-    @Query() query: ListQuery,
+    @Query() query: z.output<typeof AT_ONE_END>,
   ): Promise<StreamableFile> {
-    return listing(to(caller.vhost(vhost), 'queue', name), query, bindingView);
+    return listAtOneEnd(caller, to(caller.vhost(vhost), 'queue', name), query);
   }
 
   @Get(BETWEEN)
@@ -110,6 +112,19 @@ export class BindingsController {
   async delete(@Who() caller: Caller, @Param() ends: Ends): Promise<void> {
     return unbind(caller.actor(ends.vhost), await keyed(caller, ends));
   }
+}
+
+/** With `allowed`, each says whether the user may delete it, so that a page offers only what would work. */
+function listAtOneEnd(
+  caller: Caller,
+  bindings: ShownBinding[],
+  query: z.output<typeof AT_ONE_END>,
+): Promise<StreamableFile> {
+  const expand = (view: View, binding: ShownBinding): View => ({
+    ...view,
+    allowed: { unbind: isAllowed(() => checkUnbinding(caller.actor(binding.vhost, 'work'), binding)) },
+  });
+  return listing(bindings, query, bindingView, query.allowed ? { expand } : {});
 }
 
 function named({

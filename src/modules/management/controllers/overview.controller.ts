@@ -48,13 +48,14 @@ export class OverviewController {
     const { hooks, flow } = context;
     const node = this.nodes.name;
     const vhosts = caller.vhosts();
-    const [readings, clients] = await Promise.all([
+    const [readings, clients, alarmsElsewhere] = await Promise.all([
       history.read(vhosts),
       this.allNodes.ask(COUNT_CLIENTS, {
         connections: caller.clients(),
         channels: caller.clients(),
         consumers: { vhosts: vhosts.map(({ name }) => name) },
       }),
+      this.nodes.alarmsElsewhere(),
     ]);
     const now = sumOf(readings);
     const rates = history.rates(vhosts);
@@ -80,6 +81,7 @@ export class OverviewController {
       exchange_types: [...hooks.exchangeTypes.keys()].map((name) => ({ name, enabled: true })),
       alarms: [...flow.alarms],
       alarm_reason: flow.alarmReason ?? null,
+      alarms_elsewhere: alarmsElsewhere,
       unreachable_nodes: clients.unreachable,
       unreachable_queues: total(readings, ({ unreachableQueues }) => unreachableQueues),
       message_stats: statsView(now, rates),

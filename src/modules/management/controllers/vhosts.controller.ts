@@ -5,6 +5,7 @@ import { ForeignUser } from '../../auth/user-access.js';
 import { allPermissions, UserDirectory } from '../../auth/user-directory.js';
 import { CurrentBroker } from '../../broker/current-broker.js';
 import type { Permission } from '../../broker/ports/access-control.js';
+import type { TopologyChange } from '../../broker/ports/topology-store.js';
 import {
   deleteVhost,
   putVhost,
@@ -15,7 +16,8 @@ import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import { quote } from '../../broker/quote.js';
 import { LIMIT, VHOST, vhostChanges } from '../definitions/schemas.js';
 import { NamedRefusal } from '../http/api-error.js';
-import { Caller, OPERATOR, Who } from '../http/caller.js';
+import { Caller, isAllowed, OPERATOR, Who } from '../http/caller.js';
+import { Conditions, Expected } from '../http/conditions.js';
 import { COLUMNS, LIST, listing, withColumns } from '../http/listing.js';
 import { answerPut, type Named, Operation } from '../http/operation.js';
 import { oneOf, validate } from '../input.js';
@@ -76,14 +78,19 @@ export class VhostsController {
     @Who() { user }: Caller,
     @Param('vhost') name: string,
     @Body() body: z.output<typeof VHOST>,
+    @Expected() conditions: Conditions,
     @Res() reply: FastifyReply,
   ): Promise<void> {
     const { topology } = this.current.require();
     const { directory } = this;
     const existed = topology.vhosts.has(name);
-    await putVhost(topology, name, vhostChanges(body), (creation) => {
+    const saveNew = (creation: readonly TopologyChange[]): Promise<void> => {
       const isKnown = user !== OPERATOR && directory.users.has(user.name);
       return directory.commit(isKnown ? [allPermissions(user.name, name)] : [], creation);
+    };
+    await putVhost(topology, name, vhostChanges(body), saveNew, () => {
+      const current = topology.vhosts.get(name);
+      conditions.check(`vhost ${quote(name)}`, current && vhostFields(current.definition));
     });
     answerPut(reply, existed);
   }
@@ -170,7 +177,9 @@ export class VhostsController {
       configure: has('configure'),
       write: has('write'),
       read: has('read'),
-      policies: caller.is('administrator') || (caller.is('policymaker') && patterns !== undefined),
+      policies:
+        caller.is('administrator') ||
+        (caller.is('policymaker') && isAllowed(() => caller.actor(vhost, 'work'))),
     };
   }
 }

@@ -124,9 +124,10 @@ export class History {
     const step = span <= FINE_TICKS ? 1 : TICKS_PER_MINUTE;
     const samples: Sample[] = [];
     const first = Math.floor(Math.max(this.tick - span, 0) / step) * step;
-    if (first === 0) samples.push(this.between(subjects, -1, 0));
+    const known = subjects.reduce((min, each) => Math.min(min, this.track(each).series.firstTick), Infinity);
     for (let from = first; from < this.tick; from += step) {
-      samples.push(this.between(subjects, from, Math.min(from + step, this.tick)));
+      const to = Math.min(from + step, this.tick);
+      if (to >= known) samples.push(this.between(subjects, from, to));
     }
     return { intervalMs: step * TICK_MS, samples };
   }
@@ -175,9 +176,9 @@ export class History {
     const { clock } = this;
     const tick = Math.round((clock.monotonicMs() - this.originMs) / TICK_MS);
     const vhosts = [...(this.current.running?.topology.vhosts.values() ?? [])];
-    const readings = await this.read(vhosts, (queue) => {
+    const readings = await this.read(vhosts, (queue, status) => {
       const { series, latest } = this.track(queue);
-      series.add(tick, latest);
+      if (status) series.add(tick, latest);
     });
     await forEachInSlices(vhosts.entries(), ([index, vhost]) =>
       this.track(vhost).series.add(tick, readings[index]!),

@@ -1,3 +1,4 @@
+import { closest, distance } from 'fastest-levenshtein';
 import type { FieldTable } from '../../../codec/field-table.js';
 import { QUEUE_SETTINGS } from '../../broker/queues/settings/settings-table.js';
 import { quote } from '../../broker/quote.js';
@@ -34,8 +35,9 @@ export function policyWarnings(vhost: VirtualHost, definition: FieldTable): stri
 }
 
 function nearestName(name: string, known: string[]): string | undefined {
-  const bare = (text: string): string => text.toLowerCase().replace(/^x-|[^a-z]/g, '');
-  return known.find((each) => bare(each) === bare(name));
+  const given = name.slice(0, MAX_COMPARED_CHARS).toLowerCase();
+  const nearest = closest(given, known);
+  return distance(given, nearest) <= nearest.length / 3 ? nearest : undefined;
 }
 
 function ignored(name: string, nearest: string | undefined): string {

@@ -3,6 +3,7 @@ import type { PolicyDefinition } from '../../broker/ports/topology-store.js';
 import type { DeclaredQueue } from '../../broker/queues/declared-queue.js';
 import type { QueueStatus } from '../../broker/queues/queue-handle.js';
 import { resolveQueueSettings } from '../../broker/queues/settings/resolve-settings.js';
+import { effectivePolicy } from '../../broker/topology/operator-policies.js';
 import type { VirtualHost } from '../../broker/topology/virtual-host.js';
 import type { View } from '../views/fields.js';
 import { policyWarnings } from './argument-warnings.js';
@@ -88,7 +89,7 @@ async function addLosses(vhost: VirtualHost, effects: readonly Effect[]): Promis
     effect.loss = await lossOf(
       queue,
       status,
-      resolveQueueSettings(queue.definition, effect.policy?.definition),
+      resolveQueueSettings(queue.definition, effectivePolicy(effect.policy, queue.operatorPolicy)),
     );
   });
   return changing.size - statuses.size;
