@@ -187,6 +187,14 @@ test('imports nothing from a file with anything that we lack, and names it all',
   ]);
   expect(await api.status('POST', 'definitions', { name: 'some other JSON' })).toBe(400);
   expect(await api.get('definitions')).toEqual(before);
+
+  file.users.push({ name: 'broken', password_hash: 7 });
+  file.permissions.push({ ...file.permissions[0], user: 'broken' });
+  const { refused } = await api.post('definitions?partial=true', file);
+  expect(refused).toEqual(
+    expect.arrayContaining([...body.reason.split('\n').slice(1), "permissions[2]: no user 'broken'"]),
+  );
+  expect(await api.get('queues/shop')).toMatchObject([{ name: FILE.queues[0].name }]);
 });
 
 test('names a faulty entry, and not all that depends on it', async () => {

@@ -156,7 +156,7 @@ test('deletes itself after a count or the backlog, follows an exchange, and adds
 
   const additions = { 'dest-add-forward-headers': true, 'dest-publish-properties': { app_id: 'shovel' } };
   await shovel({ 'src-exchange': 'amq.topic', 'src-exchange-key': 'a.*', 'dest-queue': 'out', ...additions });
-  await reaches({ state: 'running', src_exchange_key: 'a.*' });
+  await reaches({ state: 'running', src_exchange_key: 'a.*', value: additions });
   await channel.send('amq.topic', 'a.b', 'event');
   await reaches({ forwarded: 1 });
   expect(await channel.get('out')).toMatchObject({

@@ -174,7 +174,10 @@ class Migration {
 
 function problemsOf({ problems }: Moves): string[] {
   return [...problems]
-    .map(([{ queue, left }, problem]) => `${describeQueue(queue)}, with ${left} messages: ${problem}`)
+    .map(
+      ([{ queue, left }, problem]) =>
+        `${describeQueue(queue)}${left > 0 ? `, with ${left} messages` : ''}: ${problem}`,
+    )
     .sort();
 }
 

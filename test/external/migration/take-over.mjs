@@ -24,7 +24,8 @@ const KINDS = [
   { name: 'priorities', arguments: { 'x-max-priority': 5 }, priorities: 6 },
   { name: 'quorum', arguments: QUORUM },
   { name: 'quorum-priorities', arguments: QUORUM, priorities: 2, step: 9 },
-  { name: 'stream', arguments: { 'x-queue-type': 'stream' } },
+  // Queues take their turns by name, so the copy of this one has begun at the kill.
+  { name: 'events', arguments: { 'x-queue-type': 'stream' }, isStream: true },
   { name: 'lasting', arguments: { 'x-message-ttl': 3_600_000, ...deadLettersTo('plain') } },
   { name: 'bounded', arguments: { 'x-max-length': 1_000_000, 'x-overflow': 'reject-publish' } },
   { name: 'auto-delete', autoDelete: true },
@@ -141,7 +142,7 @@ async function consumeAll(channels) {
     await channel.prefetch(500);
     const take = (message) => (queue.arrivals.push(message), channel.ack(message));
     await channel.consume(queue.name, take, {
-      arguments: queue.name === 'stream' ? { 'x-stream-offset': 'first' } : {},
+      arguments: queue.isStream ? { 'x-stream-offset': 'first' } : {},
     });
   }
 }
@@ -166,7 +167,7 @@ function check(queue) {
     lastByPriority.set(priority, number);
   }
   assert.equal(seen.size, queue.confirmed, `${subject} lacks confirmed messages`);
-  if (queue.name === 'stream') assert.equal(queue.arrivals.length, seen.size, `${subject} has repeats`);
+  if (queue.isStream) assert.equal(queue.arrivals.length, seen.size, `${subject} has repeats`);
   return queue.arrivals.length - seen.size;
 }
 

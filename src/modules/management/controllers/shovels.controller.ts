@@ -75,10 +75,11 @@ export class ShovelsController {
   }
 
   @Get('shovels/vhost/:vhost/:name')
-  @Operation("A shovel's state", { role: 'monitoring' })
+  @Operation("A shovel's definition and state", { role: 'monitoring' })
   async one(@Who() caller: Caller, @Param() { vhost, name }: Named): Promise<View> {
     const shovel = shovelIn(caller.vhost(vhost), name);
-    return (await this.describer([shovel]))(shovel);
+    // RabbitMQ 4.2 answers with the definition here.
+    return { ...shovelParameterView(shovel), ...(await this.describer([shovel]))(shovel) };
   }
 
   @Delete('shovels/vhost/:vhost/:name/restart')
