@@ -37,6 +37,14 @@ class BrokerLogger extends ConsoleLogger {
 @Module({})
 class StandaloneModule {}
 
+/**
+ * A terminal that closes sends SIGHUP too, and the reload's line in the log then fails. The process ends by that
+ * signal, as any other would, since Node aborts in an ordinary exit when it cannot restore its terminal.
+ */
+function hangUp(): void {
+  process.removeAllListeners('SIGHUP').kill(process.pid, 'SIGHUP');
+}
+
 /** Runs the broker as a Nest application of its own. Resolves with the exit code once it has stopped. */
 export async function runStandalone(settings: Settings, started?: () => void): Promise<number> {
   for (const flag of COLLECTOR_FLAGS) setFlagsFromString(flag);
@@ -47,8 +55,7 @@ export async function runStandalone(settings: Settings, started?: () => void): P
   // A start reads the files anyway, so until it has ended the signal only must not kill the process.
   let certificates: Certificates | undefined = undefined;
   process.on('SIGHUP', () => certificates?.reload());
-  // A terminal that closes sends SIGHUP too. The reload's line in the log then fails, and the broker stops.
-  for (const output of [process.stdout, process.stderr]) if (output.isTTY) output.on('error', () => stop(0));
+  for (const output of [process.stdout, process.stderr]) if (output.isTTY) output.on('error', hangUp);
   const json = settings.logFormat === 'json';
   const logger = new BrokerLogger({
     json,
