@@ -3,6 +3,7 @@ import { AdminPage } from './pages/admin/admin-page';
 import { Definitions } from './pages/admin/definitions';
 import { Permissions } from './pages/admin/permissions';
 import { PoliciesPage } from './pages/admin/policies-page';
+import { ShovelsPage } from './pages/admin/shovels-page';
 import { Users } from './pages/admin/users';
 import { Vhosts } from './pages/admin/vhosts';
 import { Channels } from './pages/clients/channels';
@@ -51,6 +52,7 @@ const PAGES: RouteObject[] = [
     ),
   },
   { path: 'policies', Component: PoliciesPage },
+  { path: 'shovels', Component: ShovelsPage },
   {
     path: 'admin',
     Component: AdminPage,

@@ -19,6 +19,7 @@ const SECTIONS: ReadonlyArray<{ to: string; label: string; needs?: Tag }> = [
   { to: '/trace', label: 'Trace' },
   { to: '/connections', label: 'Connections' },
   { to: '/policies', label: 'Policies', needs: 'policymaker' },
+  { to: '/shovels', label: 'Shovels', needs: 'monitoring' },
   { to: '/admin', label: 'Admin', needs: 'administrator' },
 ];
 

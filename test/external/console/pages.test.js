@@ -7,6 +7,7 @@ import { useConsole } from './suite.js';
 // Whatever a user can name bears this, so each page shows it.
 const MARKUP = '<img src=x id=injected> %2F?#&';
 const [QUEUE, DEAD] = [`q ${MARKUP}`, `q ${MARKUP}.dlq`];
+const WAITS_FOR_ITS_QUEUE = { 'dest-predeclared': true, 'reconnect-delay': 0 };
 const suite = useConsole(prepare);
 let views;
 
@@ -18,6 +19,8 @@ async function prepare() {
   await api('PUT', `users/${encoded}`, { password: 'secret', tags: [] });
   await api('PUT', `permissions/%2F/${encoded}`, { configure: '', write: '', read: '' });
   await api('PUT', `policies/%2F/${encoded}`, { pattern: '^none$', definition: { 'max-length': 1 } });
+  const ends = { 'src-uri': 'amqp://', 'src-queue': MARKUP, 'dest-uri': 'amqp://', 'dest-queue': MARKUP };
+  await api('PUT', `parameters/shovel/%2F/${encoded}`, { value: { ...ends, ...WAITS_FOR_ITS_QUEUE } });
   const channel = await suite.broker.channel(MARKUP);
   await channel.deadLetter(QUEUE, { [MARKUP]: MARKUP });
   await channel.assertExchange(MARKUP, 'topic');
@@ -44,6 +47,7 @@ async function prepare() {
     ['/connections/consumers'],
     ['/connections/connection', { name }],
     ['/policies'],
+    ['/shovels'],
     ['/admin'],
     ['/admin/users'],
     ['/admin/permissions'],
@@ -151,4 +155,27 @@ test('a queue that cannot be reached does not look empty', async (t) => {
   await tab.button('Purge').click();
   await tab.sees('an unknown number of messages', tab.dialog('Purge'));
   await tab.unrouteAll({ behavior: 'ignoreErrors' });
+});
+
+test('adds a shovel, shows why it stands still, restarts it and deletes it', async (t) => {
+  const { channel, broker } = suite;
+  await channel.assertQueue('old');
+  await channel.put('old', 'order');
+  const tab = await suite.open(t, '/shovels', { vhost: '/' });
+  await tab.submit(tab.button('Add shovel'), {
+    Name: 'mover',
+    'Source URI': broker.amqpUrl,
+    'Source queue': 'old',
+    'Destination queue': 'new',
+    'Other keys': JSON.stringify(WAITS_FOR_ITS_QUEUE),
+  });
+  const row = tab.row('mover');
+  await tab.sees("the queue 'new' does not exist yet", row);
+  assert.match(await row.textContent(), /terminated.*amqp:\/\/guest@127/);
+  await channel.assertQueue('new');
+  await tab.button('Restart', row).click();
+  await tab.sees('running', row);
+  await eventually(async () => assert.equal((await broker.queue('new')).messages, 1));
+  await tab.submit(tab.button('Delete', row));
+  await row.waitFor({ state: 'detached' });
 });
