@@ -59,7 +59,7 @@ test('a restricted user sees only their virtual host, and only the actions that 
   assert.deepEqual(await tab.getByRole('table').getByRole('link').allTextContents(), ['orders', 'salaries']);
   await tab.link('orders').click();
   await tab.link('Ready 0').waitFor();
-  assert.deepEqual(await tab.getByRole('main').getByRole('button').allTextContents(), ['Purge']);
+  assert.deepEqual(await tab.locator('main button:not(th button)').allTextContents(), ['Purge']);
   await tab.visit('/queues/queue', { vhost: 'shop', name: 'salaries', tab: 'ready' });
   await tab.sees('You may not read this queue’s messages.');
   await tab.visit('/queues/queue', { vhost: '/', name: 'elsewhere' });
