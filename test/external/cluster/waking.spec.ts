@@ -68,6 +68,25 @@ describe('a node that wakes from a pause as long as its lease', () => {
     },
   );
 
+  it('answers no operation, for itself or another node, until it has renewed the lease', async () => {
+    const { url } = await server.newDatabase();
+    const clock = new WakingClock();
+    const nodes = [await startNode('a', url, {}, { clock }), await startNode('b', url)];
+    await (await nodes[0]!.channel()).assertQueue('orders', { arguments: HERE });
+    await (await nodes[1]!.channel()).put('orders', 'm');
+    const lookUp = () => Promise.allSettled(nodes.map(({ service }) => service.getJob('orders', 'j')));
+
+    clock.holdTimers();
+    try {
+      clock.skip(LEASE_MS);
+      const refused = { reason: { code: 'RESOURCE_ERROR', message: expect.stringContaining('its lease') } };
+      expect(await lookUp()).toMatchObject([refused, refused]);
+    } finally {
+      clock.runTimers();
+    }
+    await until(async () => (await lookUp()).every(({ status }) => status === 'fulfilled'));
+  });
+
   it('starts no reader of its stream until it has renewed the lease, since the end may have moved', async () => {
     const { url } = await server.newDatabase();
     const clock = new WakingClock();

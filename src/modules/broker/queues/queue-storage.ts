@@ -177,6 +177,17 @@ export class QueueStorage {
     return items ?? [];
   }
 
+  /** Reads for a request, which cannot wait for the store to come back as the queue's own work does. */
+  async readOrRefuse<Result>(read: () => Promise<Result>): Promise<Result> {
+    try {
+      return await read();
+    } catch (error) {
+      if (error instanceof BrokerError) throw error;
+      const queue = describeResource('queue', this.definition.name, this.definition.vhost);
+      throw new BrokerError('RESOURCE_ERROR', `cannot read ${queue}: ${errorMessage(error)}`);
+    }
+  }
+
   /**
    * Closing a queue ends its searches early, and what they found so far must not pass for the whole.
    * A deleted queue is different, since nothing is left in it to find.

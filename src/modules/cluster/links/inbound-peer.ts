@@ -8,6 +8,7 @@ import type { OwnedQueue } from '../queues/owned-queue.js';
 import { QueueChannel } from '../queues/queue-channel.js';
 import { PeerLink, type LinkReceiver } from './peer-link.js';
 import type { Hello, NodeCommand, QueueCall, Request, Response } from './protocol.js';
+import { staleAnswerRefusal } from '../queues/stale-answers.js';
 
 /** What a node offers to those that dial it. */
 export interface RequestHandler {
@@ -119,7 +120,9 @@ export class InboundPeer implements LinkReceiver<Request> {
   private call(channel: number, call: QueueCall): Promise<() => unknown> {
     const renewal = call[0] === 'readStream' && !this.link.closed && this.handler.untilLeased();
     if (renewal) return renewal.then(() => this.call(channel, call));
+    const refusal = call[0] === 'operation' ? staleAnswerRefusal(call[1], this.handler) : undefined;
     return (
+      refusal ??
       this.channels.get(channel)?.call(call) ??
       Promise.reject(new BrokerError('NOT_FOUND', 'the queue has moved'))
     );

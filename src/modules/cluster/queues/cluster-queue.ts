@@ -31,6 +31,7 @@ import { weightOf } from '../links/protocol.js';
 import type { CommitEndpoint } from '../transactions/commit-endpoint.js';
 import type { QueueEndpoint } from './queue-endpoint.js';
 import { PendingOperations } from './pending-operations.js';
+import { staleAnswerRefusal } from './stale-answers.js';
 
 /** An operation waits this long for an owner, which is longer than a takeover needs. */
 const WAIT_MS = 15_000;
@@ -224,7 +225,10 @@ export class ClusterQueue implements QueueHandle {
 
   async call<Request, Answer>(operation: OperationName<Request, Answer>, request: Request): Promise<Answer> {
     try {
-      return await this.use((queue) => queue.call(operation, request));
+      return await this.use((queue) => {
+        const refusal = queue.isRemote ? undefined : staleAnswerRefusal(operation.name, this.locator);
+        return refusal ?? queue.call(operation, request);
+      });
     } catch (error) {
       // A caller has to tell a queue that is gone from one that is worth asking again.
       const isPassing = error instanceof UnreachableError && !this.isDeleted;

@@ -71,7 +71,7 @@ export class Traffic {
       [4, (client) => this.useTemporaryQueue(client)],
       [20, (client) => this.useJobs(client, (user) => this.jobs.act(user))],
       [5, (client) => this.schedules.act(client, random.fraction())],
-      [2, (client) => sought && client.seek(sought)],
+      [sought ? 20 : 0, (client) => client.seek(sought!)],
       [20, (client) => this.streams.act(client)],
       [2, (client) => this.limits.act(client)],
       [1, (client) => client.close()],

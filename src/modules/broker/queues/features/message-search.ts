@@ -78,7 +78,9 @@ export class MessageSearch {
       messages: Math.ceil(SCAN_LIMIT.messages / share),
       bytes: Math.ceil(SCAN_LIMIT.bytes / share),
     };
-    const pages = await Promise.all(places.map(({ source }) => source.page(afterId, limit)));
+    const pages = await queue.storage.readOrRefuse(() =>
+      Promise.all(places.map(({ source }) => source.page(afterId, limit))),
+    );
     const throughId = Math.min(
       ...pages.map((page) => page.at(-1)?.id ?? Infinity),
       ...everywhere.filter((place) => !isWithinReach(place)).map((place) => nextIdOf(place) - 1),
