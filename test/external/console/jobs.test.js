@@ -141,4 +141,7 @@ test('names the limit that holds a queue back, and lists its fair keys by backlo
   await tab.reload();
   await tab.row('small').waitFor();
   assert.deepEqual(await firstCells(tab), ['small']);
+  await tab.sees('held by key active limit');
+  await tab.button('Pause').click();
+  await tab.getByText('held by key active limit').waitFor({ state: 'detached' });
 });

@@ -4,7 +4,13 @@ import type { QueueDetails } from '../../api/types';
 import { Action } from '../../components/action';
 import { hasEnded, type Job, jobPath } from './job';
 
-export function CancelJob({ queue, job }: { queue: QueueDetails; job: Job }): ReactNode {
+interface Props {
+  readonly queue: QueueDetails;
+  readonly job: Job;
+  readonly label?: string;
+}
+
+export function CancelJob({ queue, job, label = 'Cancel' }: Props): ReactNode {
   if (!queue.allowed.read || hasEnded(job)) return null;
   const { id, state, children } = job;
   const perform = async (): Promise<string> => {
@@ -17,7 +23,7 @@ export function CancelJob({ queue, job }: { queue: QueueDetails; job: Job }): Re
     );
   };
   return (
-    <Action label="Cancel" title={`Cancel the job ${id}?`} verb="Cancel job" tone="danger" perform={perform}>
+    <Action label={label} title={`Cancel the job ${id}?`} verb="Cancel job" tone="danger" perform={perform}>
       <p>
         {state === 'active'
           ? 'It is with a worker, which is told to stop. What that has done stays done, and there is no retry.'

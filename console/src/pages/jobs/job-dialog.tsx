@@ -23,7 +23,7 @@ export function JobDialog({ queue, id }: { queue: QueueDetails; id: string }): R
     <Modal title={`Job ${id}`} close={close} wide>
       <div className="row">
         <button onClick={close}>Close</button>
-        {query.isSuccess && <CancelJob queue={queue} job={query.data} />}
+        {query.isSuccess && <CancelJob queue={queue} job={query.data} label="Cancel job" />}
       </div>
       {statusOf(query.error) === 404 ? (
         <Empty>{noSuchJob(id)}</Empty>

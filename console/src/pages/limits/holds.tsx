@@ -1,7 +1,8 @@
 import type { ReactNode } from 'react';
 import { Link } from 'react-router';
-import type { Hold, QueueDetails } from '../../api/types';
+import type { Hold, Queue, QueueDetails } from '../../api/types';
 import { queueUrl } from '../../components/links';
+import { useView } from '../../location';
 
 export const HOLDS: Record<Hold, { readonly label: string; readonly reason: string }> = {
   'rate-limit': { label: 'rate limit', reason: 'It delivers as fast as its rate limit allows.' },
@@ -28,14 +29,21 @@ export const HOLDS: Record<Hold, { readonly label: string; readonly reason: stri
   },
 };
 
+/** A paused queue would deliver nothing without its limits either. */
+export const holdOf = ({ held_by: hold, paused }: Queue): Hold | undefined => (paused ? undefined : hold);
+
+/** It comes and goes, so it must not stand above rows with buttons. */
 export function HoldNotice({ queue }: { queue: QueueDetails }): ReactNode {
-  const { held_by: hold, allowed, exclusive } = queue;
+  const { view } = useView();
+  const [hold, { allowed, exclusive }] = [holdOf(queue), queue];
   if (!hold) return null;
   const [tab, label] = hold.endsWith('deferral') ? ['retrying', 'deferred messages'] : ['limits', 'limits'];
   return (
     <p className="notice plain">
       <strong>This queue is held back.</strong> {HOLDS[hold].reason}{' '}
-      {allowed.look && !exclusive && <Link to={queueUrl(queue, { tab })}>Show its {label}</Link>}
+      {allowed.look && !exclusive && view.tab !== tab && (
+        <Link to={queueUrl(queue, { tab })}>Show its {label}</Link>
+      )}
     </p>
   );
 }

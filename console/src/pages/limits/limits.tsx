@@ -5,6 +5,7 @@ import type { Hold, QueueDetails } from '../../api/types';
 import { Badge, Card, Facts } from '../../components/layout';
 import { Loaded } from '../../components/loaded';
 import { count, exactDuration } from '../../format';
+import { HoldNotice, holdOf } from './holds';
 
 interface Rate {
   limit: number;
@@ -30,11 +31,12 @@ export function Limits({ queue }: { queue: QueueDetails }): ReactNode {
       <span className="muted">none</span>
     ) : (
       <>
-        {text} {queue.held_by === hold && <Badge tone="warn">holds it back</Badge>}
+        {text} {holdOf(queue) === hold && <Badge tone="warn">holds it back</Badge>}
       </>
     );
   return (
     <Card title="Limits in force">
+      <HoldNotice queue={queue} />
       <Loaded query={query}>
         {(limits) => (
           <Facts

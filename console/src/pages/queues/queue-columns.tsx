@@ -6,7 +6,7 @@ import { type Column, Quantity } from '../../components/table';
 import { useVhostColumn } from '../../components/vhost';
 import { duration, rate } from '../../format';
 import { useIsCluster } from '../../shell/session';
-import { HOLDS } from '../limits/holds';
+import { holdOf, HOLDS } from '../limits/holds';
 
 const CONCERNS: Record<Concern, [label: string, tone: Tone]> = {
   unreachable: ['unreachable', 'bad'],
@@ -22,7 +22,9 @@ const CONCERNS: Record<Concern, [label: string, tone: Tone]> = {
   growing: ['growing', 'warn'],
 };
 
-export function QueueStatus({ queue: { paused, attention, held_by: hold } }: { queue: Queue }): ReactNode {
+export function QueueStatus({ queue }: { queue: Queue }): ReactNode {
+  const { paused, attention } = queue;
+  const hold = holdOf(queue);
   return (
     <span className="badges">
       {paused && !attention.includes('paused') && <Badge tone="warn">paused</Badge>}

@@ -8,7 +8,6 @@ import { queueUrl } from '../../components/links';
 import { Loaded } from '../../components/loaded';
 import { count } from '../../format';
 import { useView, withQuery } from '../../location';
-import { HoldNotice } from '../limits/holds';
 import { DeadLetters } from '../messages/dead-letters';
 import { MessageBrowser } from '../messages/message-browser';
 import { FEATURE_TABS } from './feature-tabs';
@@ -45,7 +44,6 @@ export function QueuePage(): ReactNode {
           unknown.
         </p>
       )}
-      {query.isSuccess && <HoldNotice queue={query.data} />}
       <Loaded query={query}>{(queue) => <QueueTabs queue={queue} />}</Loaded>
     </Page>
   );

@@ -7,6 +7,7 @@ import { duration, yesNo } from '../../format';
 import { useIsCluster } from '../../shell/session';
 import { QueueConsumers } from '../clients/consumers';
 import { AddBinding, Bindings } from '../exchanges/bindings';
+import { HoldNotice } from '../limits/holds';
 import { oldestAge } from './queue-columns';
 
 function lagOf({ messages_lag: lag, lag_age_ms: ageMs = 0 }: QueueDetails): string | undefined {
@@ -17,6 +18,7 @@ export function QueueSummary({ queue }: { queue: QueueDetails }): ReactNode {
   const { vhost, name, allowed } = queue;
   return (
     <>
+      <HoldNotice queue={queue} />
       <History path={path`history/${vhost}/${name}`} />
       <Card title="Consumers">
         <QueueConsumers consumers={queue.consumer_details} />
