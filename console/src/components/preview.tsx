@@ -64,7 +64,6 @@ export function Preview<Answer>({ of: { ask, risks }, children }: Props<Answer>)
   return (
     <div ref={holder} className="stack preview" role="status" aria-busy={isPlaceholderData}>
       {problem && <p className="muted">No preview: {problem.message}</p>}
-      {answer && children?.(answer)}
       {warnings.length > 0 && (
         <>
           <p className="notice warn">{warnings.join('\n')}</p>
@@ -77,6 +76,7 @@ export function Preview<Answer>({ of: { ask, risks }, children }: Props<Answer>)
           />
         </>
       )}
+      {answer && children?.(answer)}
     </div>
   );
 }

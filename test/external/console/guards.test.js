@@ -281,6 +281,9 @@ test('draws a route in view among many queues, with alternate exchanges as they 
   assert.ok(Math.max(...bottoms) < tab.viewportSize().height);
   assert.equal(await tab.locator('.label.lit title').textContent(), 'any of: to="region-20"');
   assert.match(await tab.locator('.missing').textContent(), /absent.*does not exist/);
+  await tab.visit('/topology', { vhost: 'map' });
+  await tab.locator('a.lit.queue').waitFor({ state: 'detached' });
+  assert.ok((await tab.locator('a.exchange').boundingBox()).y < tab.viewportSize().height);
 });
 
 test('shows what an operator has set beside the policies and permissions, and keeps to it', async (t) => {

@@ -85,6 +85,17 @@ test('the list of queues shows all its columns on a laptop', async (t) => {
   assert.ok(await list.evaluate(({ scrollWidth, clientWidth }) => scrollWidth <= clientWidth));
 });
 
+test('a large figure stays whole, on one line', async (t) => {
+  const tab = await suite.open(t, '/nowhere');
+  const overview = await suite.broker.api('GET', 'overview');
+  const json = { ...overview, queue_totals: { messages_ready: 123_456_789 } };
+  await tab.route('**/api/overview', (route) => route.fulfill({ json }));
+  await tab.visit('/');
+  const figure = tab.getByText('123,456,789');
+  assert.ok(await figure.evaluate(({ scrollWidth, clientWidth }) => scrollWidth <= clientWidth));
+  assert.equal((await figure.boundingBox()).height, (await tab.locator('dd').first().boundingBox()).height);
+});
+
 test('the charts draw the broker’s history', async (t) => {
   const tab = await suite.open(t, '/');
   await tab.getByRole('img', { name: 'Depth: Ready 1, Unacked 1' }).locator('canvas').waitFor();

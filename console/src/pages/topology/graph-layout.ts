@@ -4,6 +4,8 @@ import { type Edge, edgeId, idOf, type Vertex } from './graph-model';
 export const BOX = { width: 180, height: 46 };
 const LETTER_PX = 7;
 const MAX_LABEL_LETTERS = 28;
+/** In a taller graph, an exchange in the middle of its queues would be off the screen, so it goes to the top. */
+const MAX_CENTRED_EDGES = 12;
 
 interface Point {
   readonly x: number;
@@ -28,6 +30,7 @@ export function arrange(edges: readonly Edge[], loose: readonly Vertex[]): Drawi
   );
   const graph = new Graph({ multigraph: true }).setGraph({
     rankdir: 'LR',
+    align: edges.length > MAX_CENTRED_EDGES ? 'UL' : undefined,
     nodesep: 14,
     ranksep: 100,
     marginx: 4,

@@ -7,7 +7,7 @@ import { type Edge, edgeId, idOf, type Vertex } from './graph-model';
 
 const MAX_NAME_LETTERS = 22;
 /** A wide graph shrinks this far to fit, and then scrolls. */
-const MIN_SCALE = 0.7;
+const MIN_SCALE = 0.6;
 
 interface Props {
   readonly vhost: string;
