@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import { describe, expect, it } from '@jest/globals';
 import type { File } from '../simulation/volume.js';
 import { BODY, range, SimulatedStore } from './simulated-store.js';
@@ -96,6 +97,42 @@ describe('recovery', () => {
     subject.series().append(stored(2, {}, 'x'.repeat(5000)));
     const taken = subject.clock.sleep(0).then(() => subject.store.snapshot(async (files) => files));
     expect(await subject.run(taken)).toMatchObject([{ path: '/journal/1.log' }]);
+  });
+
+  it('writes over retired journal files, and brings back none of their bytes after a kill', async () => {
+    const subject = await new SimulatedStore().open();
+    const files = new Set<File>();
+    let id = 0;
+    do {
+      await subject.append([++id]);
+      await subject.remove([id - 1].filter(Boolean));
+      for (const path of subject.files(/\.log$/)) files.add(subject.volume.get<File>(path));
+    } while (id < 400 || subject.files(/\.spare$/).length === 0);
+    const newest = Math.max(...subject.files(/\.log$/).map((path) => parseInt(basename(path))));
+    expect(files.size).toBeLessThan(newest / 2);
+    await subject.open();
+    expect(subject.files(/\.spare$/)).toEqual([]);
+    expect(await subject.ids()).toEqual([id]);
+    expect(subject.store.health.damagedRanges).toBe(0);
+  });
+
+  it('keeps no bytes of retired journal files once it is quiet', async () => {
+    const subject = await new SimulatedStore({ idleCheckpointBytes: 3000 }).open();
+    await subject.append(range(1, 200));
+    await subject.rest();
+    expect(subject.size('/journal')).toBe(0);
+  });
+
+  it('writes over no journal file that a snapshot has listed', async () => {
+    const subject = await new SimulatedStore().open();
+    await subject.append(range(1, 100));
+    const linkLogs = async () => subject.files(/\.log$/).map((path) => subject.volume.get<File>(path));
+    const linked = (await subject.run(subject.store.snapshot(linkLogs)))!;
+    const contents = () => linked.map(({ visible }) => visible.toString('hex'));
+    const before = contents();
+    await subject.append(range(101, 300));
+    expect(before).not.toEqual([]);
+    expect(contents()).toEqual(before);
   });
 
   it('syncs the name of a segment that could not be made at first', async () => {

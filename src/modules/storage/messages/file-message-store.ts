@@ -155,7 +155,7 @@ export class FileMessageStore implements MessageStore {
 
   /**
    * Lists the files for a backup. While `use` runs, the first `size` bytes of each stay as they are, and
-   * together they form a whole store.
+   * together they form a whole store. A hard link that it makes keeps them.
    */
   snapshot<Result>(
     use: (files: ReadonlyArray<{ path: string; size: number }>) => Promise<Result>,
@@ -164,6 +164,7 @@ export class FileMessageStore implements MessageStore {
     return maintenance.exclusively(async () => {
       await journal.rotate();
       if (!journal.writable) throw new Error('the journal cannot be written');
+      maintenance.backedUpThrough = journal.current.number - 1;
       const logs = journal.full.map(({ number, image }) => ({
         path: journalPath(this.context.root, number),
         size: image.size,

@@ -33,6 +33,8 @@ export class Maintenance {
    * not deleted.
    */
   readonly preserved = new Set<JournalFile>();
+  /** A backup may still be reading the journal files up to this number, so they are not written over. */
+  backedUpThrough = 0;
   /** Runs a task while no other maintenance does. */
   readonly exclusively = pLimit(1);
   /** These folders have new acks or damage, which may leave something to delete or compact. */
@@ -122,6 +124,7 @@ export class Maintenance {
     };
     const needsCheckpoint =
       full.length > 0 ||
+      this.journal.holdsRetiredBytes ||
       current.freedBytes > 0 ||
       current.image.size >= this.context.limits.idleCheckpointBytes;
     void (needsCheckpoint && (quiet || this.lastTick.ticks >= MAX_JOURNAL_TICKS)
@@ -134,13 +137,19 @@ export class Maintenance {
   private async step(): Promise<boolean> {
     const [file, newer] = this.journal.full;
     const [folder] = this.foldersToClean;
-    if (this.foldersToDelete.length > 0) await this.deleteFolders();
+    if (this.journal.spares.count > 0 && this.isWindingDown) await this.journal.spares.removeOne();
+    else if (this.foldersToDelete.length > 0) await this.deleteFolders();
     // Cleaning comes before checkpoints, or steady traffic would keep it from ever giving space back.
     else if (folder && !this.checkpointIsUnfinished)
       await this.clean(folder).catch((error) => this.postpone(folder, error));
     else if (file && (newer || this.isDue(file))) await this.checkpoint(file);
     else return false;
     return true;
+  }
+
+  /** No file has filled since all were retired, as they are when the broker is quiet or stops. */
+  private get isWindingDown(): boolean {
+    return this.journal.current.number - 1 <= this.retireThrough;
   }
 
   private isDue({ number, image }: JournalFile): boolean {
@@ -165,9 +174,8 @@ export class Maintenance {
     this.foldersToDelete.splice(0, folders.length);
   }
 
-  /** Moves a journal file's messages and acks to the queues' own files, and then deletes it. */
+  /** Moves a journal file's messages and acks to the queues' own files, and then retires it. */
   private async checkpoint(file: JournalFile): Promise<void> {
-    const { disk, root } = this.context;
     const folders = [...file.queueIds].flatMap((id) => this.folders.get(id) ?? []);
     this.checkpointIsUnfinished = true;
     // Deleting comes first, because on a full disk it makes the room for the rest.
@@ -180,7 +188,19 @@ export class Maintenance {
     for (const { allSeries } of folders)
       for (const { runs } of allSeries.values())
         assert(runs[0]?.file !== file, 'a journal file must outlast the runs in it');
+    await this.removeFromJournal(file);
+    this.checkpointIsUnfinished = false;
+    this.journal.retire();
+    for (const folder of folders) if (folder.exists) this.foldersToClean.add(folder);
+  }
+
+  private async removeFromJournal(file: JournalFile): Promise<void> {
+    const { disk, root, limits, isScratch } = this.context;
     const path = journalPath(root, file.number);
+    const isReusable =
+      file.number > Math.max(this.retireThrough, this.backedUpThrough) &&
+      file.image.size <= 2 * limits.journalBytes;
+    if (isReusable && !isScratch) return this.journal.spares.keep(path, file.image.size);
     if (this.preserved.delete(file)) {
       await disk.makeDirectory(join(root, SET_ASIDE_DIRECTORY));
       await disk.rename(
@@ -189,9 +209,6 @@ export class Maintenance {
       );
     } else await disk.remove(path);
     await disk.syncDirectory(join(root, JOURNAL_DIRECTORY));
-    this.checkpointIsUnfinished = false;
-    this.journal.retire();
-    for (const folder of folders) if (folder.exists) this.foldersToClean.add(folder);
   }
 
   /** Deletes empty segments, and compacts one group at most, so that a step stays short. */

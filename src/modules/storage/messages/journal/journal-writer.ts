@@ -3,11 +3,14 @@ import type { WritableFile } from '../disk/disk.js';
 import { FRAME_HEADER_BYTES } from '../format/frames.js';
 import type { StoreContext } from '../store-context.js';
 import { type JournalFile, journalPath } from './journal-file.js';
+import type { SpareFiles } from './spare-files.js';
 
 /** Writes one journal file's image to disk, and syncs it. */
 export class JournalWriter {
   readonly path: string;
   syncedSize = 0;
+  /** The file was a spare one, so what follows the written bytes is left from its earlier use. */
+  isReused = false;
   private writtenSize = 0;
   private paddedSize = 0;
   /** The header at this offset is blank on disk, since its entry was still open. */
@@ -25,7 +28,11 @@ export class JournalWriter {
     return this.handle !== undefined;
   }
 
-  async open(): Promise<void> {
+  async open(spares: SpareFiles): Promise<void> {
+    if (spares.count > 0 && !this.isReused) {
+      this.paddedSize = await spares.moveOneTo(this.path);
+      this.isReused = true;
+    }
     const handle = await this.context.disk.open(this.path);
     try {
       await this.context.disk.syncDirectory(dirname(this.path));
@@ -64,8 +71,10 @@ export class JournalWriter {
     return true;
   }
 
-  async sync(): Promise<void> {
+  /** Recovery takes any stray byte in a complete file for damage, so the last sync cuts off the old ones. */
+  async sync(isLast: boolean): Promise<void> {
     const size = this.writtenSize;
+    if (isLast && this.isReused) await this.handle!.truncate(size);
     await this.handle!.sync();
     this.syncedSize = size;
   }

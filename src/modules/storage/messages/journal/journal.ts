@@ -7,6 +7,7 @@ import type { StoreContext } from '../store-context.js';
 import { JournalFile } from './journal-file.js';
 import { JournalImage } from './journal-image.js';
 import { JournalWriter } from './journal-writer.js';
+import { SpareFiles } from './spare-files.js';
 
 /**
  * Acks are written at once, but nobody waits for their sync. It is put off this long, so that it does not
@@ -39,6 +40,7 @@ class Batch {
 export class Journal {
   /** These files are complete and await their checkpoint. The oldest comes first. */
   readonly full: JournalFile[] = [];
+  readonly spares: SpareFiles;
   /**
    * This counts the calls of `begin` that await their `commit`. While it is above zero, changes share one
    * entry.
@@ -69,6 +71,7 @@ export class Journal {
       void this.synced();
       this.schedule();
     });
+    this.spares = new SpareFiles(context.disk);
     this.writer = this.newWriter(1);
   }
 
@@ -79,6 +82,11 @@ export class Journal {
   /** How much of the current file is on disk. */
   get syncedSize(): number {
     return this.writer.syncedSize;
+  }
+
+  /** Some file still has bytes of one that is retired. */
+  get holdsRetiredBytes(): boolean {
+    return this.spares.count > 0 || this.writer.isReused;
   }
 
   /** The bytes of all files that are in memory. */
@@ -139,7 +147,7 @@ export class Journal {
 
   /** Completes the current file, if it holds anything. */
   async rotate(): Promise<void> {
-    if (this.current.queueIds.size > 0 || this.deferredWrites.length > 0)
+    if (this.current.queueIds.size > 0 || this.deferredWrites.length > 0 || this.writer.isReused)
       this.rotationWanted = this.changed = true;
     // The wait is needed even if this file is empty, since the one before it may still be syncing.
     await this.synced();
@@ -217,7 +225,7 @@ export class Journal {
     try {
       if (!writer.isOpen) {
         if (!this.changed && this.deferredWrites.length === 0) return;
-        await writer.open();
+        await writer.open(this.spares);
       }
       if (this.isInLongChange) {
         writer.writeAhead();
@@ -258,7 +266,7 @@ export class Journal {
     this.changed = this.rotationWanted = false;
     if (isFull) this.writer = this.newWriter(writer.file.number + 1);
     try {
-      await writer.sync();
+      await writer.sync(isFull);
     } catch (error) {
       // The journal fails before the waiters hear of it. Otherwise they would take this for a full disk, and
       // go on deleting files.

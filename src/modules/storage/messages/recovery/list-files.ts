@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { FILE_HEADER_BYTES, refuseNewerFormat } from '../format/file-header.js';
 import { JOURNAL_DIRECTORY, JournalFile, journalPath } from '../journal/journal-file.js';
 import { JournalImage } from '../journal/journal-image.js';
+import { SPARE_SUFFIX } from '../journal/spare-files.js';
 import { queueIdOfFolder, QUEUES_DIRECTORY } from '../queue-folder.js';
 import { decodeQueueStat, QUEUE_STAT_FILE, type QueueStat } from '../queue-stat.js';
 import { parseSegmentFile } from '../segments/segment-name.js';
@@ -17,6 +18,7 @@ export interface FolderListing {
 
 export interface FileListing {
   readonly journals: readonly JournalFile[];
+  readonly sparePaths: readonly string[];
   readonly folders: readonly FolderListing[];
 }
 
@@ -27,7 +29,9 @@ export interface FileListing {
 export async function listFiles(context: StoreContext): Promise<FileListing> {
   const { disk, root, log } = context;
   const journals: JournalFile[] = [];
+  const sparePaths: string[] = [];
   for (const { name, size } of await disk.list(join(root, JOURNAL_DIRECTORY))) {
+    if (name.endsWith(SPARE_SUFFIX)) sparePaths.push(join(root, JOURNAL_DIRECTORY, name));
     if (!/^\d+\.log$/.test(name)) continue;
     const path = journalPath(root, parseInt(name));
     const bytes = await disk.read(path, 0, size);
@@ -46,6 +50,7 @@ export async function listFiles(context: StoreContext): Promise<FileListing> {
   }
   return {
     journals: journals.sort((left, right) => left.number - right.number),
+    sparePaths,
     folders: [...folders.values()],
   };
 }

@@ -10,7 +10,7 @@ import type { StoreContext } from '../store-context.js';
 /**
  * Returns the valid operations of a journal file. Bad bytes are damage if a later entry says that they were
  * synced, and are skipped. Otherwise they start the torn tail, which is the write that a crash interrupted,
- * and everything from there on is cut off.
+ * or what is left of the file's earlier use, and everything from there on is cut off.
  */
 export async function readJournal(
   context: StoreContext,
@@ -48,7 +48,7 @@ export async function readJournal(
   for (const gap of gaps) if (gap.offset < syncedSize) await context.damage.report(gap);
   if (tail) {
     context.log.warn(
-      `${path} ends in a torn write from offset ${tail.offset}, which was never confirmed and is cut off.`,
+      `${path} ends in a torn write, or in bytes from an earlier use of the file. Nothing from offset ${tail.offset} on was confirmed, and it is cut off.`,
     );
     operations.length = tail.operationsBefore;
   }

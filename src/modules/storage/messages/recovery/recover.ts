@@ -24,6 +24,7 @@ export async function recover(
   const found = await listFiles(context);
   const directories = [join(root, JOURNAL_DIRECTORY), join(root, QUEUES_DIRECTORY)];
   for (const directory of directories) await disk.makeDirectory(directory);
+  for (const path of found.sparePaths) await disk.remove(path);
   for (const directory of [root, ...directories]) await disk.syncDirectory(directory);
 
   const listings = new Map(found.folders.map((each) => [each.id, each]));
