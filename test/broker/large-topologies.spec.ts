@@ -1,10 +1,11 @@
 import { expect, it, jest } from '@jest/globals';
 import { Message } from '../../src/modules/broker/message/message.js';
 import { SlidingMap } from '../../src/common/sliding-map.js';
+import { TypeormTopologyStore } from '../../src/modules/storage/metadata/typeorm-topology-store.js';
 import { startManaged } from '../management/api-client.js';
 import { onCleanup } from '../support/cleanup.js';
 import { until } from '../support/until.js';
-import { range, refusal, scene, take, text } from './scene.js';
+import { type Client, range, refusal, scene, take, text } from './scene.js';
 
 /** A broker with the transient queue `q`, which has these bindings from `source`. */
 async function bound(source: string, bindings: object[]) {
@@ -83,6 +84,50 @@ it('imports, sorts, exports and deletes thousands of bindings', async () => {
   expect((await api.get('definitions')).bindings).toHaveLength(5000);
   await api.delete('queues/%2F/q');
   expect(await api.get('bindings')).toEqual([]);
+});
+
+/** Channels of the client's connection. */
+async function channelsOf({ model }: Client, count: number) {
+  const channels = await Promise.all(range(count).map(() => model.createChannel()));
+  return channels.map((channel) => channel.on('error', () => undefined));
+}
+
+it('stores the declarations of many channels in few commits, and refuses each by itself', async () => {
+  const { client, reopen } = await scene();
+  const channels = await channelsOf(client, 40);
+  const apply = jest.spyOn(TypeormTopologyStore.prototype, 'apply');
+  onCleanup(() => apply.mockRestore());
+  // The last two want the queues of the first two, with other arguments.
+  const outcomes = await Promise.allSettled(
+    channels.map(async (channel, index) => {
+      const { queue } = await channel.assertQueue(`q${index % 38}`, { maxLength: 1 + index });
+      await channel.bindQueue(queue, 'amq.fanout', '');
+    }),
+  );
+  expect(outcomes.map(({ status }) => status === 'fulfilled')).toEqual(range(40).map((index) => index < 38));
+  expect(apply.mock.calls.length).toBeLessThan(38);
+  const restarted = await reopen();
+  await restarted.send('amq.fanout', '', 'm');
+  for (const index of range(38)) expect(await restarted.drain(`q${index}`)).toEqual(['m']);
+});
+
+it('keeps the order of what one connection sends around its declarations', async () => {
+  const { client, has } = await scene();
+  const [first, second, third, fourth] = await channelsOf(client, 4);
+  const steps = [first!.assertQueue('new'), second!.bindQueue('new', 'amq.fanout', '')];
+  third!.publish('amq.fanout', '', Buffer.alloc(300_000));
+  await Promise.all([...steps, fourth!.bindQueue('q', 'amq.fanout', '')]);
+  await has({ messageCount: 1 }, 'new');
+});
+
+it('holds declarations that come at once to the limit on queues', async () => {
+  const broker = await startManaged();
+  await broker.api.put('vhost-limits/%2F/max-queues', { value: 3 });
+  const channels = await channelsOf(await broker.channel(), 10);
+  const outcomes = await Promise.allSettled(
+    channels.map((channel, index) => channel.assertQueue(`q${index}`)),
+  );
+  expect(outcomes.filter(({ status }) => status === 'fulfilled')).toHaveLength(3);
 });
 
 it('gives a queue only the best of the policies that one import brings', async () => {

@@ -11,6 +11,7 @@ import { refuseDefaultExchange } from './exchange-operations.js';
 import { checkName, normalizedArguments, randomId } from './names.js';
 import { accessQueue } from './queue-operations.js';
 import { removals } from './removals.js';
+import { type CommitChange, subjectOf } from './shared-edits.js';
 
 export type BindingRequest = Omit<BindingDefinition, 'id' | 'vhost' | 'arguments'> & {
   readonly arguments?: FieldTable;
@@ -45,7 +46,7 @@ export async function bind(
 ): Promise<BindingDefinition> {
   const { vhost } = actor;
   const wanted = authorized(actor, request);
-  return vhost.topology.edit(async () => {
+  const run = async (commit: CommitChange): Promise<BindingDefinition> => {
     const source = vhost.exchange(wanted.source);
     requireTopic(actor, wanted);
     if (wanted.destinationKind === 'queue') accessQueue(actor, wanted.destination);
@@ -55,9 +56,11 @@ export async function bind(
     if (existing && existing.arguments['x-filter'] === wanted.arguments['x-filter']) return existing;
     checkBinding(wanted, source.definition, vhost.context.hooks);
     const binding = { ...wanted, id: existing?.id ?? wanted.id };
-    await vhost.topology.commit([{ action: 'put', binding }]);
+    await commit({ action: 'put', binding });
     return binding;
-  }, vhost);
+  };
+  const subject = subjectOf(wanted.destinationKind, vhost.name, wanted.destination, wanted.routingKey);
+  return vhost.topology.declare({ subject: () => subject, run }, vhost);
 }
 
 export async function unbind(actor: Actor, request: BindingRequest): Promise<void> {

@@ -28,6 +28,7 @@ import {
   requireEquivalent,
 } from './names.js';
 import { removals } from './removals.js';
+import { type CommitChange, subjectOf } from './shared-edits.js';
 import type { VirtualHost } from './virtual-host.js';
 
 export interface QueueRequest {
@@ -128,7 +129,7 @@ export async function declareQueue(
   grant.require('configure', 'queue', given.name);
   const stream = followedStream(given);
   if (stream !== undefined) grant.require('read', 'queue', stream);
-  const declared = await vhost.topology.edit(async () => {
+  const run = async (commit: CommitChange): Promise<DeclaredQueue> => {
     check?.();
     const wanted = withDefaultType(given, vhost.definition, vhost.queues.get(given.name)?.definition);
     if (vhost.queues.has(wanted.name)) {
@@ -136,9 +137,9 @@ export async function declareQueue(
       if (wanted.exclusive !== existing.definition.exclusive) throw locked(existing);
       requireSameQueue(wanted, existing.definition);
       checkFollowing(wanted);
-      await followLimits(vhost, existing.definition, wanted);
+      await followLimits(commit, existing.definition, wanted);
       const reselected = withSelectionOf(wanted, existing.definition);
-      if (reselected) await vhost.topology.commit([{ action: 'put', queue: reselected }]);
+      if (reselected) await commit({ action: 'put', queue: reselected });
       existing.handle.touch();
       return existing;
     }
@@ -148,11 +149,16 @@ export async function declareQueue(
     if (stream !== undefined) requireStream(vhost, stream);
     checkDeadLetterAccess(actor, wanted);
     checkQueueLimits(actor, wanted);
-    await vhost.topology.commit([{ action: 'put', queue: wanted }]);
+    await commit({ action: 'put', queue: wanted });
     const queue = vhost.queue(wanted.name);
     if (wanted.exclusive) queue.owner = actor.exclusiveQueues?.add(queue);
     return queue;
-  }, vhost);
+  };
+  const subject = (): string | undefined => {
+    const isCounted = vhost.definition.maxQueues !== null || grant.limit('max-queues') < Infinity;
+    return isCounted || stream !== undefined ? undefined : subjectOf('queue', vhost.name, given.name);
+  };
+  const declared = await vhost.topology.declare({ subject, run }, vhost);
   vhost.context.activity.queues.declared++;
   // Whatever is published after the answer must come after the group's start, even through a crash.
   if (stream !== undefined) await declared.handle.call(START_FOLLOWING, null);
@@ -161,7 +167,7 @@ export async function declareQueue(
 
 /** A second declaration changes the limits that it gives, so that a deploy can tune them. */
 async function followLimits(
-  vhost: VirtualHost,
+  commit: CommitChange,
   current: QueueDefinition,
   wanted: QueueDefinition,
 ): Promise<void> {
@@ -170,7 +176,7 @@ async function followLimits(
   if (!changed) return;
   const queue = { ...current, arguments: changed };
   checkQueueDefinition(queue);
-  await vhost.topology.commit([{ action: 'put', queue }]);
+  await commit({ action: 'put', queue });
 }
 
 /** A passive declare. It waits for earlier edits, such as the deletion of an auto-delete queue. */

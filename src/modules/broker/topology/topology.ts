@@ -13,6 +13,7 @@ import { OPERATOR_POLICY } from './operator-policies.js';
 import { Parameters } from './parameters.js';
 import { queueChurn } from './queue-churn.js';
 import { provideQueue, retireQueue } from './queue-operations.js';
+import { type Declaration, SharedEdits } from './shared-edits.js';
 import { type OpenQueue, type VhostTopology, VirtualHost } from './virtual-host.js';
 
 const QUEUES_OPENED_AT_ONCE = 16;
@@ -26,6 +27,10 @@ export class Topology implements VhostTopology {
   /** All edits share it, since many short ones in a row hold the event loop as one long one does. */
   readonly pacer: Pacer;
   private readonly queueCounts = new Map<string, number>();
+  private readonly sharedEdits = new SharedEdits(
+    (task) => this.edit(task),
+    (changes) => this.commit(changes),
+  );
 
   constructor(
     readonly context: BrokerContext,
@@ -78,16 +83,28 @@ export class Topology implements VhostTopology {
   edit<Result>(task: () => Promise<Result> | Result, within?: VirtualHost): Promise<Result> {
     const checked = async (): Promise<Result> => {
       if (this.pacer.isDue) await this.pacer.nextTurn();
-      if (within && this.vhosts.get(within.name) !== within) {
-        throw new BrokerError('NOT_ALLOWED', `vhost ${quote(within.name)} was deleted`);
-      }
+      if (within) this.requireExisting(within);
       return task();
     };
+    this.sharedEdits.interrupt();
     return this.context.coordinator.edit(checked);
+  }
+
+  /** As `edit`, but the declarations that wait at the same time share their commit. */
+  declare<Result>(declaration: Declaration<Result>, within: VirtualHost): Promise<Result> {
+    return this.sharedEdits.add({
+      subject: () => declaration.subject(),
+      run: async (commit) => {
+        if (this.pacer.isDue) await this.pacer.nextTurn();
+        this.requireExisting(within);
+        return declaration.run(commit);
+      },
+    });
   }
 
   /** Runs `task`, which commits nothing, after the edits that were asked for so far. */
   inspect<Result>(task: () => Promise<Result> | Result): Promise<Result> {
+    this.sharedEdits.interrupt();
     return this.context.coordinator.inspect(task);
   }
 
@@ -126,6 +143,11 @@ export class Topology implements VhostTopology {
   /** Makes memory follow changes that are stored, and lets traffic through while there are many. */
   follow(changes: Iterable<TopologyChange>): Promise<void> {
     return this.pacer.run(this.following(changes));
+  }
+
+  private requireExisting(vhost: VirtualHost): void {
+    if (this.vhosts.get(vhost.name) !== vhost)
+      throw new BrokerError('NOT_ALLOWED', `vhost ${quote(vhost.name)} was deleted`);
   }
 
   private *following(changes: Iterable<TopologyChange>): Steps {

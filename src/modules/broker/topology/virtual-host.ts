@@ -24,6 +24,7 @@ import type { Tracer } from '../tracer.js';
 import { effectivePolicy, OPERATOR_POLICY, operatorPolicyOf } from './operator-policies.js';
 import { Parameters } from './parameters.js';
 import { Policies } from './policies.js';
+import type { Declaration } from './shared-edits.js';
 
 export const SETTLE_EXCHANGE = 'amq.nestmq.settle';
 export const TRACE_EXCHANGE = 'amq.rabbitmq.trace';
@@ -53,6 +54,7 @@ export interface VhostTopology {
   readonly pacer: Pacer;
   readonly openQueue: OpenQueue;
   edit<Result>(task: () => Promise<Result> | Result, within?: VirtualHost): Promise<Result>;
+  declare<Result>(declaration: Declaration<Result>, within: VirtualHost): Promise<Result>;
   inspect<Result>(task: () => Promise<Result> | Result): Promise<Result>;
   commit(changes: readonly TopologyChange[]): Promise<void>;
   queuesDeclaredBy(user: string): number;

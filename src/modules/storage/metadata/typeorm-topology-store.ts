@@ -13,6 +13,7 @@ import { VhostEntity } from './vhost.entity.js';
 
 const CLOCK_OFFSET = 'clockOffsetMs';
 const RESERVED_NUMBERS = 'reservedNumbers';
+const MAX_ROWS_PER_STATEMENT = 100;
 
 export class TypeormTopologyStore implements TopologyStore {
   constructor(private readonly database: MetadataDatabase) {}
@@ -62,11 +63,18 @@ export async function writeTopologyChanges(
   manager: EntityManager,
   changes: readonly TopologyChange[],
 ): Promise<void> {
-  for (const change of changes) {
-    const [entity, row, key] = rowOf(change);
-    if (change.action === 'put') await manager.upsert(entity, { ...row }, Object.keys(key));
-    else await manager.delete(entity, key);
-    if (!('vhost' in change) || change.action === 'put') continue;
+  for (let next = 0; next < changes.length;) {
+    const change = changes[next]!;
+    const [entity, , key] = rowOf(change);
+    if (change.action === 'put') {
+      const rows = leadingRows(entity, changes.slice(next, next + MAX_ROWS_PER_STATEMENT));
+      await manager.upsert(entity, rows, Object.keys(key));
+      next += rows.length;
+      continue;
+    }
+    await manager.delete(entity, key);
+    next++;
+    if (!('vhost' in change)) continue;
     for (const inside of [
       ExchangeEntity,
       QueueEntity,
@@ -79,6 +87,21 @@ export async function writeTopologyChanges(
       await manager.delete(inside, { vhost: change.vhost.name });
     }
   }
+}
+
+/** The rows that the first changes put into one table. PostgreSQL lets a statement write no row twice. */
+function leadingRows(
+  table: EntityTarget<ObjectLiteral>,
+  changes: readonly TopologyChange[],
+): ObjectLiteral[] {
+  const rows = new Map<string, ObjectLiteral>();
+  for (const change of changes) {
+    const [entity, row, key] = rowOf(change);
+    const id = JSON.stringify(key);
+    if (change.action !== 'put' || entity !== table || rows.has(id)) break;
+    rows.set(id, { ...row });
+  }
+  return [...rows.values()];
 }
 
 function rowOf(change: TopologyChange): [EntityTarget<ObjectLiteral>, ObjectLiteral, ObjectLiteral] {

@@ -15,9 +15,10 @@ import { queueHandlers } from './classes/queue.js';
 import { txHandlers } from './classes/tx.js';
 import type { OrderedConfirms } from '../../broker/sessions/ordered-confirms.js';
 import type { FrameWriter } from './frame-writer.js';
-import { FRAME, uint32At, uint64At } from './frames.js';
+import { FRAME, methodIdOf, uint32At, uint64At } from './frames.js';
 import { IncomingMessage } from './incoming-message.js';
 import { type Arguments, decodeMethod, methodId, type MethodName } from './methods.js';
+import { isDeclaration } from './overlapping-declarations.js';
 
 const HANDLERS: Handlers = {
   ...channelHandlers,
@@ -39,6 +40,8 @@ export interface ChannelHost {
   readonly acceptsCancels: boolean;
   /** Counts body bytes of unfinished messages, and throws if there are too many. */
   countUnfinished(bytes: number): void;
+  /** Holds back all input but other channels' declarations until `step`, which must not reject, is done. */
+  declaring(channel: number, step: Promise<void>): void;
   release(channel: number): void;
   /** Closes the connection. */
   fail(error: unknown, methodId: number): void;
@@ -104,8 +107,7 @@ export class AmqpChannel implements ChannelState, SessionPeer {
   frame(type: number, bytes: Buffer, start: number, end: number): void {
     const { incoming } = this;
     try {
-      if (!this.isOpen)
-        this.frameWhileClosing(type === FRAME.method && end - start >= 4 ? uint32At(bytes, start) : 0);
+      if (!this.isOpen) this.frameWhileClosing(methodIdOf(type, bytes, start, end));
       else if (type === FRAME.method && incoming.expects === 'method') this.method(bytes, start, end);
       else if (type === FRAME.header && incoming.expects === 'header')
         this.content(incoming.header(bytes, start, end));
@@ -148,7 +150,8 @@ export class AmqpChannel implements ChannelState, SessionPeer {
     const pending = step
       ? step.catch((error: unknown) => this.fail(error)).then(() => this.pace())
       : this.pace();
-    if (pending) this.host.socket.hold(pending);
+    if (pending && isDeclaration(this.methodId)) this.host.declaring(this.number, pending);
+    else if (pending) this.host.socket.hold(pending);
   }
 
   /** One read from the socket can hold thousands of methods, and each may concern thousands of consumers. */

@@ -10,9 +10,10 @@ import { AmqpChannel, type ChannelHost } from './amqp-channel.js';
 import { AmqpError } from './amqp-error.js';
 import { type FrameHandler, FrameReader } from './frame-reader.js';
 import { FrameWriter } from './frame-writer.js';
-import { FRAME, PROTOCOL_HEADER, uint32At } from './frames.js';
+import { FRAME, methodIdOf, PROTOCOL_HEADER } from './frames.js';
 import { type AmqpGateway, Handshake } from './handshake.js';
 import { decodeMethod, type Method, methodId } from './methods.js';
+import { OverlappingDeclarations } from './overlapping-declarations.js';
 
 const CLOSE_TIMEOUT_MS = 3000;
 /** What the unfinished messages on all channels of a connection may hold, in addition to one of the largest size. */
@@ -27,6 +28,7 @@ export class AmqpConnection implements SocketHandler, FrameHandler, ChannelHost 
   private readonly handshake: Handshake;
   private readonly channels: Array<AmqpChannel | undefined> = [];
   private connection: Connection | undefined = undefined;
+  private declarations: OverlappingDeclarations | undefined = undefined;
   private phase: 'greeting' | 'handshake' | 'open' | 'closing' | 'closed' = 'greeting';
   private greeting: Buffer = Buffer.alloc(0);
   private closeTimer: NodeJS.Timeout | undefined = undefined;
@@ -46,6 +48,10 @@ export class AmqpConnection implements SocketHandler, FrameHandler, ChannelHost 
     return this.socket.held;
   }
 
+  get underWay(): Promise<void> | undefined {
+    return this.declarations?.done;
+  }
+
   get acceptsCancels(): boolean {
     return this.handshake.clientCan('consumer_cancel_notify');
   }
@@ -55,9 +61,11 @@ export class AmqpConnection implements SocketHandler, FrameHandler, ChannelHost 
   }
 
   frame(type: number, number: number, bytes: Buffer, start: number, end: number): void {
+    if (this.declarations && !this.declarations.admits(number, methodIdOf(type, bytes, start, end)))
+      return this.frameAfter(this.declarations.done, [type, number, bytes, start, end]);
     const channel = this.channels[number];
     if (channel && type <= FRAME.body && type >= FRAME.method) return channel.frame(type, bytes, start, end);
-    const id = type === FRAME.method && end - start >= 4 ? uint32At(bytes, start) : 0;
+    const id = methodIdOf(type, bytes, start, end);
     try {
       if (this.phase === 'closing' || this.phase === 'closed') this.frameWhileClosing(id);
       else if (type === FRAME.method)
@@ -123,8 +131,19 @@ export class AmqpConnection implements SocketHandler, FrameHandler, ChannelHost 
     throw new AmqpError('RESOURCE_ERROR', `the channels hold over ${limit} bytes of unfinished messages`);
   }
 
+  declaring(number: number, step: Promise<void>): void {
+    (this.declarations ??= new OverlappingDeclarations(() => (this.declarations = undefined))).add(
+      number,
+      step,
+    );
+  }
+
   release(number: number): void {
     this.channels[number] = undefined;
+  }
+
+  private frameAfter(step: Promise<void>, frame: Parameters<FrameHandler['frame']>): void {
+    this.socket.hold(step.then(() => this.frame(...frame)));
   }
 
   private greet(chunk: Buffer): number {

@@ -17,6 +17,11 @@ export function uint32At(bytes: Buffer, at: number): number {
   return ((bytes[at]! << 24) | (bytes[at + 1]! << 16) | (bytes[at + 2]! << 8) | bytes[at + 3]!) >>> 0;
 }
 
+/** Gives 0 for a frame that holds no method. */
+export function methodIdOf(type: number, bytes: Buffer, start: number, end: number): number {
+  return type === FRAME.method && end - start >= 4 ? uint32At(bytes, start) : 0;
+}
+
 export function uint64At(bytes: Buffer, at: number): number {
   const high = uint32At(bytes, at);
   return high === 0 ? uint32At(bytes, at + 4) : high * 2 ** 32 + uint32At(bytes, at + 4);

@@ -21,6 +21,8 @@ export const LINGER_MS = 3000;
 export interface SocketHandler {
   /** What it holds of messages that have partly arrived. */
   readonly unfinishedBytes: number;
+  /** Requests that it works on without holding the input. They are still answered if the client leaves. */
+  readonly underWay?: Promise<void>;
   /** Handles input until it is used up or `held` is set, and returns how much it used. */
   consume(chunk: Buffer): number;
   /** Called when `output.writable` is true again. */
@@ -41,6 +43,7 @@ export class ClientSocket {
   private backlogBytes = 0;
   /** Set for a step that may never end. If the client leaves meanwhile, the socket closes without waiting. */
   private heldIndefinitely = false;
+  private holdCount = 0;
   private state: 'open' | 'ended' | 'closed' = 'open';
   private turnMs = 0;
   private memory: SocketMemory | undefined = undefined;
@@ -74,13 +77,15 @@ export class ClientSocket {
     this.stream.once('close', () => memory.close());
   }
 
-  /** Handles no further input until `step` has settled. */
+  /** Handles no further input until `step` has settled, and every step that it has held the input for in turn. */
   hold(step: Promise<unknown>, indefinitely: boolean = false): void {
     this.held = true;
+    this.holdCount++;
     this.heldIndefinitely = indefinitely;
     void step
       .catch((error: unknown) => this.handler.failed(error))
       .then(() => {
+        if (--this.holdCount > 0) return;
         this.held = this.heldIndefinitely = false;
         this.work();
       });
@@ -129,6 +134,7 @@ export class ClientSocket {
     // A finished message counts for as long as it waits to be published.
     if (!this.held) this.countUnfinished();
     while (!this.held && this.backlog.length > 0) this.consumeNext();
+    if (this.state === 'ended' && !this.held && this.handler.underWay) this.hold(this.handler.underWay);
     if (this.state === 'ended' && (!this.held || this.heldIndefinitely)) this.end();
     else if (this.backlogBytes >= MAX_HELD_BYTES && this.state === 'open') this.stream.pause();
     else if (this.stream.isPaused()) this.stream.resume();
