@@ -5,30 +5,28 @@ export const MAX_SHORT_STRING_BYTES = 255;
 /** Writes big-endian AMQP primitives into a buffer that grows. */
 export class ByteWriter {
   private buffer: Buffer = Buffer.allocUnsafe(256);
-  private size = 0;
+  size = 0;
 
   /** Makes room for `size` bytes, which `fill` then writes. */
   fixed(size: number, fill: (buffer: Buffer, offset: number) => unknown): this {
-    if (this.size + size > this.buffer.length) {
-      const larger = Buffer.allocUnsafe(2 * (this.size + size));
-      this.buffer.copy(larger, 0, 0, this.size);
-      this.buffer = larger;
-    }
-    fill(this.buffer, this.size);
+    fill(this.withRoomFor(size), this.size);
     this.size += size;
     return this;
   }
 
   uint8(value: number): this {
-    return this.fixed(1, (buffer, offset) => buffer.writeUInt8(value, offset));
+    this.size = this.withRoomFor(1).writeUInt8(value, this.size);
+    return this;
   }
 
   uint16(value: number): this {
-    return this.fixed(2, (buffer, offset) => buffer.writeUInt16BE(value, offset));
+    this.size = this.withRoomFor(2).writeUInt16BE(value, this.size);
+    return this;
   }
 
   uint32(value: number): this {
-    return this.fixed(4, (buffer, offset) => buffer.writeUInt32BE(value, offset));
+    this.size = this.withRoomFor(4).writeUInt32BE(value, this.size);
+    return this;
   }
 
   uint64(value: number): this {
@@ -36,7 +34,9 @@ export class ByteWriter {
   }
 
   bytes(value: Uint8Array): this {
-    return this.fixed(value.length, (buffer, offset) => buffer.set(value, offset));
+    this.withRoomFor(value.length).set(value, this.size);
+    this.size += value.length;
+    return this;
   }
 
   shortString(value: string | Buffer): this {
@@ -46,7 +46,9 @@ export class ByteWriter {
       const start = JSON.stringify(value.slice(0, 32));
       throw new CodecError(`${start}... has ${size} bytes, and the limit is ${MAX_SHORT_STRING_BYTES}`);
     }
-    return this.uint8(size).fixed(size, (buffer, offset) => buffer.write(value, offset));
+    this.uint8(size).withRoomFor(size).write(value, this.size);
+    this.size += size;
+    return this;
   }
 
   longString(value: string | Uint8Array): this {
@@ -63,5 +65,12 @@ export class ByteWriter {
 
   finish(): Buffer {
     return this.buffer.subarray(0, this.size);
+  }
+
+  private withRoomFor(size: number): Buffer {
+    if (this.size + size <= this.buffer.length) return this.buffer;
+    const larger = Buffer.allocUnsafe(2 * (this.size + size));
+    this.buffer.copy(larger, 0, 0, this.size);
+    return (this.buffer = larger);
   }
 }

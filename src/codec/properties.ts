@@ -71,7 +71,14 @@ export function decodeProperties(reader: ByteReader): MessageProperties {
 }
 
 export function encodeProperties(properties: MessageProperties): Buffer {
-  return editProperties(new ByteReader(Buffer.alloc(2)), properties);
+  return writeProperties(new ByteWriter(), properties).finish();
+}
+
+export function writeProperties(writer: ByteWriter, properties: MessageProperties): ByteWriter {
+  const present = PROPERTIES.filter(({ name }) => properties[name] !== undefined);
+  writer.uint16(present.reduce((flags, { flag }) => flags | flag, 0));
+  for (const property of present) writeProperty(writer, property, properties[property.name]!);
+  return writer;
 }
 
 /**

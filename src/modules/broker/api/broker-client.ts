@@ -2,6 +2,7 @@ import type { MessageProperties } from '../../../codec/properties.js';
 import type { ProtocolActivity } from '../activity.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
 import { errorMessage } from '../../../common/error-message.js';
+import { SlidingMap } from '../../../common/sliding-map.js';
 import type { Fetched, Settlement } from '../queues/queue-handle.js';
 import { quote } from '../quote.js';
 import type { Connection } from '../sessions/connection.js';
@@ -59,7 +60,7 @@ export class BrokerClient {
   private readonly session: Session;
   private readonly handlers: HandlerQueue;
   private readonly shared: SharedDelivery | undefined;
-  private readonly unsettled = new Set<number>();
+  private readonly unsettled = new SlidingMap<true>();
 
   /** @internal */
   constructor(
@@ -231,7 +232,7 @@ export class BrokerClient {
     const afterMs = retries ? undefined : FAILED_HANDLER_RETRY_MS;
     subscription.start({
       deliver: (tag, message, redelivered, sequence) => {
-        if (!noAck) this.unsettled.add(tag);
+        if (!noAck) this.unsettled.add(tag, true);
         this.handlers.add(message.size, () => {
           if (this.connection.state === 'closed') return undefined;
           const delivery = this.delivery({ message, redelivered, id: sequence }, noAck ? undefined : tag);
@@ -251,7 +252,7 @@ export class BrokerClient {
 
   async get(queue: string, options: { noAck?: boolean } = {}): Promise<Delivery | undefined> {
     const fetched = await this.session.get(queue, options.noAck ?? false);
-    if (fetched && !options.noAck) this.unsettled.add(fetched.tag);
+    if (fetched && !options.noAck) this.unsettled.add(fetched.tag, true);
     return fetched && this.delivery(fetched, options.noAck ? undefined : fetched.tag);
   }
 
@@ -318,14 +319,14 @@ export class BrokerClient {
 
   /** @internal */
   settle(tag: number, settlement: Settlement): boolean {
-    if (!this.unsettled.delete(tag) || this.connection.state === 'closed') return false;
+    if (!this.unsettled.take(tag) || this.connection.state === 'closed') return false;
     this.session.settle(tag, settlement);
     return true;
   }
 
   /** @internal */
   reportProgress(tag: number, progress: string): boolean {
-    if (!this.unsettled.has(tag) || this.connection.state === 'closed') return false;
+    if (!this.unsettled.get(tag) || this.connection.state === 'closed') return false;
     this.session.deliveries.reportProgress(tag, progress);
     return true;
   }
@@ -345,13 +346,8 @@ export class BrokerClient {
     { message, redelivered, id, sequence = id }: Omit<Fetched, 'remaining'>,
     tag: number | undefined,
   ): Delivery {
-    const delivery: SettleableDelivery = Object.assign(
-      toBrokerMessage(message, this.shared?.bodyOf(message)),
-      {
-        redelivered,
-        sequence,
-      },
-    );
+    const { exchange, routingKey, properties, body } = toBrokerMessage(message, this.shared?.bodyOf(message));
+    const delivery: SettleableDelivery = { exchange, routingKey, properties, body, redelivered, sequence };
     if (tag === undefined) return delivery;
     return Object.defineProperty(delivery, SETTLE, { value: { client: this, tag } });
   }

@@ -5,10 +5,10 @@ import { emptyTable, type FieldTable, type FieldValue, readFieldTable } from '..
 import {
   decodeProperties,
   editProperties,
-  encodeProperties,
   findHeader,
   type MessageProperties,
   seekProperty,
+  writeProperties,
 } from '../../../codec/properties.js';
 import {
   brokerHeaderBit,
@@ -53,8 +53,13 @@ export class Message {
   ) {}
 
   static of(address: ExactAddress, properties: MessageProperties, body: Uint8Array): Message {
-    const bytes = encodeAddress(address);
-    return Message.join(bytes, encodeProperties(properties), body.length, undefined, [body]);
+    const writer = writeAddress(address);
+    const addressEnd = writer.size;
+    const head = writeProperties(writer, properties).finish();
+    const buffer = Buffer.allocUnsafe(head.length + body.length);
+    buffer.set(head);
+    buffer.set(body, head.length);
+    return new Message(buffer, 0, addressEnd, addressEnd, head.length, head.length, body.length, undefined);
   }
 
   private static join(
@@ -118,7 +123,10 @@ export class Message {
 
   /** A copy, which the caller may keep and change. */
   body(): Buffer {
-    return Buffer.concat(this.bodyPieces(), this.bodySize);
+    if (this.bodyChunks) return Buffer.concat(this.bodyChunks, this.bodySize);
+    const body = Buffer.allocUnsafe(this.bodySize);
+    copyBytes(this.buffer, this.bodyStart, this.bodyStart + this.bodySize, body, 0);
+    return body;
   }
 
   bodyPieces(): readonly Buffer[] {
@@ -133,7 +141,7 @@ export class Message {
   /** The same body under other properties, which are given as their bytes. */
   withProperties(properties: Buffer, address?: ExactAddress): Message {
     const addressBytes = address
-      ? encodeAddress(address)
+      ? writeAddress(address).finish()
       : this.buffer.subarray(this.addressStart, this.addressEnd);
     return this.bodySize > MAX_COPIED_BODY_BYTES
       ? Message.join(addressBytes, properties, this.bodySize, this.bodyPieces(), [])
@@ -172,6 +180,6 @@ export class Message {
   }
 }
 
-function encodeAddress({ exchange, routingKey }: ExactAddress): Buffer {
-  return new ByteWriter().shortString(exchange).shortString(routingKey).finish();
+function writeAddress({ exchange, routingKey }: ExactAddress): ByteWriter {
+  return new ByteWriter().shortString(exchange).shortString(routingKey);
 }

@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import { SlidingMap } from '../../../common/sliding-map.js';
 import type { Acceptance, Delivery } from '../../broker/api/types.js';
 import { both } from '../../broker/flow/acceptance.js';
 import { MIB } from '../../broker/limits.js';
@@ -35,7 +36,7 @@ export interface Outgoing {
  */
 export class InFlight {
   bytes = 0;
-  private readonly byPacketId = new Map<number, Outgoing>();
+  private readonly byPacketId = new SlidingMap<Outgoing>();
   /** The copies from earlier connections whose originals have not come from their queues. */
   private readonly byOrigin = new Map<string, Outgoing>();
   private lastOrder = 0;
@@ -99,7 +100,7 @@ export class InFlight {
   add(packetId: number, outgoing: Outgoing): void {
     outgoing.packetId = packetId;
     if (!outgoing.saved) outgoing.order = ++this.lastOrder;
-    this.byPacketId.set(packetId, outgoing);
+    this.byPacketId.add(packetId, outgoing);
     this.bytes += outgoing.bytes;
     this.checkLater();
   }
@@ -109,7 +110,7 @@ export class InFlight {
     const { session } = this.context;
     const { packetId, saved, bytes } = outgoing;
     if (packetId === undefined) return;
-    if (this.byPacketId.delete(packetId)) this.bytes -= bytes;
+    if (this.byPacketId.take(packetId)) this.bytes -= bytes;
     if (!saved) return;
     session.deleteSent(packetId);
     this.savedBytes -= bytes;
@@ -139,7 +140,7 @@ export class InFlight {
   saveAll(upToOrder: number = Infinity): Acceptance {
     let saved: Acceptance = true;
     if (!this.context.session.outlastsConnection) return saved;
-    for (const outgoing of this.byPacketId.values())
+    for (const outgoing of this.byPacketId.values().sort((left, right) => left.order - right.order))
       if (outgoing.order <= upToOrder && !outgoing.saved) saved = both(saved, this.save(outgoing));
     return saved;
   }
@@ -171,7 +172,7 @@ export class InFlight {
     const hasNewer = this.lastOrder > this.lastOrderAtCheck;
     this.cancelCheck = undefined;
     // The stored position of a backlog must not pass a retained message that has no copy.
-    const hasRetained = [...this.byPacketId.values()].some(({ delivery, saved }) => !delivery && !saved);
+    const hasRetained = this.byPacketId.values().some(({ delivery, saved }) => !delivery && !saved);
     void this.saveAll(hasRetained ? Infinity : this.lastOrderAtCheck);
     this.lastOrderAtCheck = this.lastOrder;
     this.context.session.saveBacklog();

@@ -14,6 +14,7 @@ import type { MqttSession } from './mqtt-session.js';
 import { OutgoingPublishes } from './outgoing-publishes.js';
 import { CONNECT_TYPE, type PacketDecoder, packetEnd, versionOf } from './packet-decoder.js';
 import { PacketWriter } from './packet-writer.js';
+import { PUBLISH_TYPE } from './plain-publish.js';
 import type { MqttVhost, SessionOwner } from './mqtt-vhost.js';
 import { stored, Subscriptions } from './subscriptions.js';
 import { swapSeparators, TOPIC_EXCHANGE } from './topics.js';
@@ -21,7 +22,6 @@ import { swapSeparators, TOPIC_EXCHANGE } from './topics.js';
 /** The limit of every packet but a PUBLISH, which may have a payload beside this. */
 const MAX_CONTROL_PACKET_BYTES = 256 * KIB;
 const MAX_MQTT_PACKET_BYTES = 2 ** 28 - 1;
-const PUBLISH_TYPE = 3;
 /** Unacknowledged deliveries to one client, unless its receive maximum is lower. */
 const MAX_IN_FLIGHT = 128;
 

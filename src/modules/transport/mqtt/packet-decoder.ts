@@ -4,6 +4,7 @@ import { CodecError } from '../../../codec/codec-error.js';
 import { errorMessage } from '../../../common/error-message.js';
 import { INCOMPLETE } from '../socket/frame-input.js';
 import { malformed, MqttError, protocolError, REASON } from './mqtt-error.js';
+import { readPlainPublish } from './plain-publish.js';
 import { readUserProperties, readVariableInteger, type UserProperty } from './user-properties.js';
 
 export type Version = 3 | 4 | 5;
@@ -88,7 +89,7 @@ export class PacketDecoder {
     const isPlainPuback = bytes.length === 4 && bytes[0] === PUBACK_HEADER && bytes[1] === 2;
     const packet: Packet = isPlainPuback
       ? { cmd: 'puback', messageId: bytes.readUInt16BE(2) }
-      : this.parse(bytes, version);
+      : (readPlainPublish(bytes, version === 5) ?? this.parse(bytes, version));
     const size = packet.cmd === 'pingreq' ? 0 : version < 5 ? FIXED_SIZES[packet.cmd] : undefined;
     if (size !== undefined && size !== bytes[1])
       throw malformed(`a ${packet.cmd.toUpperCase()} must have ${size} bytes after its header`);

@@ -2,6 +2,7 @@ import { generate, type IConnectPacket, type IPublishPacket, type Packet } from 
 import type { SocketOutput } from '../socket/socket-output.js';
 import { type MqttError, REASON } from './mqtt-error.js';
 import type { Version } from './packet-decoder.js';
+import { encodePlainPublish } from './plain-publish.js';
 
 const ACK_HEADERS = { puback: 0x40, pubrec: 0x50, pubrel: 0x62, pubcomp: 0x70 } as const;
 const MAX_REASON_CHARACTERS = 300;
@@ -37,12 +38,11 @@ export class PacketWriter {
 
   /** Returns the pieces of the packet, or nothing if it is too large for the client [MQTT-3.1.2-24]. */
   encodePublish(packet: IPublishPacket & { payload: Buffer }): Buffer[] | undefined {
-    const { protocolVersion } = this;
     const { payload } = packet;
     const pieces =
       payload.length < MIN_SHARED_PAYLOAD_BYTES
-        ? [generate(packet, { protocolVersion })]
-        : withPayload(generate({ ...packet, payload: NO_PAYLOAD }, { protocolVersion }), payload);
+        ? [this.encodeWhole(packet)]
+        : withPayload(this.encodeWhole({ ...packet, payload: NO_PAYLOAD }), payload);
     return pieces.reduce((size, { length }) => size + length, 0) > this.maxPacketBytes ? undefined : pieces;
   }
 
@@ -66,6 +66,13 @@ export class PacketWriter {
   reason({ message }: MqttError): { reasonString?: string } {
     if (this.maxPacketBytes < ROOM_FOR_REASONS_BYTES) return {};
     return { reasonString: message.slice(0, MAX_REASON_CHARACTERS) };
+  }
+
+  private encodeWhole(packet: IPublishPacket & { payload: Buffer }): Buffer {
+    const { protocolVersion } = this;
+    return packet.properties && Object.values(packet.properties).some((value) => value !== undefined)
+      ? generate(packet, { protocolVersion })
+      : encodePlainPublish(packet, protocolVersion === 5);
   }
 }
 
