@@ -3,6 +3,7 @@ import {
   MutationCache,
   QueryClient,
   useQuery,
+  type UseQueryOptions,
   type UseQueryResult,
 } from '@tanstack/react-query';
 import { type Parameters, withQuery } from '../location';
@@ -23,7 +24,7 @@ export function createQueryClient(): QueryClient {
   return client;
 }
 
-interface Reading {
+export interface Reading {
   readonly enabled?: boolean;
   /** For what is costly for the broker to answer. */
   readonly refreshMs?: number | false;
@@ -35,17 +36,25 @@ interface Reading {
 export function useApi<Answer>(
   path: string,
   parameters?: Parameters,
-  { enabled = true, refreshMs = REFRESH_MS, smooth = false }: Reading = {},
+  reading?: Reading,
 ): UseQueryResult<Answer> {
+  return useQuery(apiQuery<Answer>(path, parameters, reading));
+}
+
+export function apiQuery<Answer>(
+  path: string,
+  parameters?: Parameters,
+  { enabled = true, refreshMs = REFRESH_MS, smooth = false }: Reading = {},
+): UseQueryOptions<Answer> {
   const url = withQuery(path, parameters);
-  return useQuery({
+  return {
     queryKey: [url],
     queryFn: ({ signal }) => request<Answer>('GET', url, undefined, signal),
     enabled,
     refetchInterval: ({ state }) => (state.error ? REFRESH_MS : refreshMs),
     refetchOnWindowFocus: refreshMs !== false,
     placeholderData: smooth ? keepPreviousData : undefined,
-  });
+  };
 }
 
 /** What the user may do with the queue or exchange at a path, for a page that has not loaded its details. */

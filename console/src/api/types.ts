@@ -146,7 +146,11 @@ export interface Queue extends Depth {
   state: string;
   paused: boolean;
   head_message_age_ms?: number;
+  first_offset?: number;
+  next_offset?: number;
+  stream_bytes?: number;
   follows?: string;
+  follow_offset?: number | null;
   messages_lag?: number;
   lag_age_ms?: number;
   messages_missed?: number;
@@ -238,6 +242,8 @@ export type MessageState = 'ready' | 'unacked' | 'delayed' | 'retrying';
 
 export interface Message {
   id: number;
+  /** Only a stream's messages have one. */
+  offset?: number;
   state: MessageState;
   exchange: string;
   routing_key: string;
@@ -271,7 +277,26 @@ export interface Outcome {
 
 type Measure =
   'ready' | 'unacked' | 'delayed' | 'retrying' | `${'publish' | 'deliver' | 'ack' | 'dead_letter'}_rate`;
-export type Sample = Record<'at' | Measure, number>;
+export type Sample = Record<'at' | 'lag' | Measure, number>;
+
+export interface Timeline {
+  oldest_at: number | null;
+  newest_at: number | null;
+  interval_ms: number | null;
+  intervals: Array<{ at: number; offset: number; messages: number }>;
+}
+
+export interface SeekResult {
+  offset: number;
+  discarded: number;
+}
+
+export interface SeekPreview extends SeekResult {
+  stored_at: number | null;
+  replayed: number;
+  skipped: number;
+  is_exact: boolean;
+}
 
 export interface TraceEvent {
   at: number;

@@ -1,5 +1,6 @@
+import { useQueries, type UseQueryOptions } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
-import { useApi } from '../api/queries';
+import { apiQuery, type Reading } from '../api/queries';
 import type { Sample } from '../api/types';
 import { count, rate } from '../format';
 import { useView } from '../location';
@@ -23,7 +24,7 @@ const DEPTHS: Lines = [
 ];
 
 /** Two answers may date the same sample a little differently. */
-const JITTER_MS = 1000;
+export const JITTER_MS = 1000;
 
 /** The hour has a sample a minute, and the newest fine one keeps its end live. A young broker has only fine ones. */
 function overTheHour(coarse: Sample[], fine: Sample[]): Sample[] {
@@ -32,28 +33,44 @@ function overTheHour(coarse: Sample[], fine: Sample[]): Sample[] {
   return [...coarse.filter(({ at }) => at < newest.at - JITTER_MS), newest];
 }
 
+interface SamplesProps {
+  readonly paths: readonly string[];
+  /** Gets the samples of each path, and the times of the one that has most, in epoch seconds. */
+  readonly children: (samples: Sample[][], seconds: number[]) => ReactNode;
+}
+
+/** Loads histories over the time span that the URL names. */
+export function Samples({ paths, children }: SamplesProps): ReactNode {
+  const isHour = useView().view.span !== '5m';
+  const queriesFor = (age: number, reading?: Reading): Array<UseQueryOptions<{ samples: Sample[] }>> =>
+    paths.map((path) => apiQuery(path, { age }, reading));
+  const recent = useQueries({ queries: queriesFor(300) });
+  const hour = useQueries({ queries: queriesFor(3600, { enabled: isHour, refreshMs: 30_000 }) });
+  const draw = (): ReactNode => {
+    const all = recent.map(({ data }, index) =>
+      isHour ? overTheHour(hour[index]!.data?.samples ?? [], data!.samples) : data!.samples,
+    );
+    const longest = all.reduce((most, each) => (each.length > most.length ? each : most));
+    if (longest.length < 2) return <Empty>The first samples take ten seconds.</Empty>;
+    return children(
+      all,
+      longest.map(({ at }) => at / 1000),
+    );
+  };
+  return <Loaded query={recent.find(({ data }) => !data) ?? recent[0]!}>{draw}</Loaded>;
+}
+
 /** The charts of the broker, a virtual host or a queue. */
 export function History({ path }: { path: string }): ReactNode {
   const { view, change } = useView();
   const isHour = view.span !== '5m';
-  const recent = useApi<{ samples: Sample[] }>(path, { age: 300 });
-  const hour = useApi<{ samples: Sample[] }>(path, { age: 3600 }, { enabled: isHour, refreshMs: 30_000 });
   const chart = (label: string, lines: Lines, format: typeof count): ReactNode => (
-    <Loaded query={recent}>
-      {({ samples: fine }) => {
-        const samples = isHour ? overTheHour(hour.data?.samples ?? [], fine) : fine;
-        if (samples.length < 2) return <Empty>The first samples take ten seconds.</Empty>;
-        const values = lines.map(({ field }) => samples.map((sample) => sample[field]));
-        return (
-          <Chart
-            label={label}
-            lines={lines}
-            format={format}
-            data={[samples.map(({ at }) => at / 1000), ...values]}
-          />
-        );
+    <Samples paths={[path]}>
+      {([samples], seconds) => {
+        const values = lines.map(({ field }) => samples!.map((sample) => sample[field]));
+        return <Chart label={label} lines={lines} format={format} data={[seconds, ...values]} />;
       }}
-    </Loaded>
+    </Samples>
   );
   const span = (
     <select

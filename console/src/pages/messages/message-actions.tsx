@@ -11,7 +11,8 @@ interface Props {
   readonly gone?: () => void;
 }
 
-export const nameOf = ({ id, properties }: Message): string => properties.message_id || `#${id}`;
+export const nameOf = ({ id, offset, properties }: Message): string =>
+  properties.message_id || (offset === undefined ? `#${id}` : `offset ${offset}`);
 
 /** A stream keeps what it has until retention drops that. */
 export const mayRedrive = ({ allowed, type }: QueueDetails): boolean =>

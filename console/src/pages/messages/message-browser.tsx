@@ -13,6 +13,8 @@ import { useCatchUp } from './use-catch-up';
 import { type SearchPage, useMessagePage } from './use-message-page';
 
 const FIRST_PAGE = { cursor: undefined, searched: undefined };
+/** A stream's messages go by their offsets. */
+const STREAM_WAYS = ALL_WAYS.filter((way) => way !== 'number');
 
 interface Props {
   readonly queue: QueueDetails;
@@ -26,21 +28,25 @@ export function MessageBrowser({ queue, state, depth }: Props): ReactNode {
   const { view, change } = useView();
   const { error, cursor } = view;
   const client = useQueryClient();
-  const search = useMessageSearch(ALL_WAYS);
+  const isStream = queue.type === 'stream';
+  const from = isStream ? view.from : undefined;
+  const ways = isStream ? STREAM_WAYS : ALL_WAYS;
+  const search = useMessageSearch(ways);
   const { query, progress, stop } = useMessagePage(
     queue,
-    { ...(search ?? { states: [state] }), error },
+    { ...(search ?? { states: [state] }), error, from },
     cursor,
   );
   const searchedThrough = ({ scanned }: SearchPage): number => (Number(view.searched) || 0) + scanned;
 
   const isFiltered = search !== undefined || error !== undefined;
-  const isBare = !isFiltered && query.data?.items.length === 0;
+  const isBare = !isFiltered && from === undefined && query.data?.items.length === 0;
   useCatchUp(query, isBare && depth > 0);
   useEffect(() => {
     if (isBare && cursor !== undefined && !query.isFetching) change(FIRST_PAGE);
   });
   const emptiness = (page: SearchPage): string => {
+    if (!isFiltered && from !== undefined) return 'The stream has no message from there on.';
     if (!isFiltered) return depth > 0 ? 'Reading the messages…' : `There are no ${state} messages.`;
     if (page.cursor !== null) return 'Nothing matches so far.';
     return cursor === undefined ? 'No message matches.' : 'No further message matches.';
@@ -49,7 +55,7 @@ export function MessageBrowser({ queue, state, depth }: Props): ReactNode {
     <MessageTable queue={queue} messages={page.items} showsState={!!search} empty={emptiness(page)} />
   );
   const shown = query.isError ? undefined : query.data;
-  const isWholeList = !isFiltered && cursor === undefined && shown?.cursor === null;
+  const isWholeList = !isFiltered && from === undefined && cursor === undefined && shown?.cursor === null;
   const isOutdated = isWholeList && !isBare && !query.isFetching && shown.items.length !== depth;
   const turn = (page: SearchPage): void =>
     change({ cursor: page.cursor!, searched: searchedThrough(page) }, { remember: true });
@@ -58,7 +64,7 @@ export function MessageBrowser({ queue, state, depth }: Props): ReactNode {
       title={search ? 'Messages in all states' : 'Messages'}
       actions={<button onClick={() => void client.invalidateQueries()}>Refresh</button>}
     >
-      <MessageSearch ways={ALL_WAYS} />
+      <MessageSearch ways={ways} />
       {error !== undefined && (
         <div className="notice plain heading">
           <span className="clamped">Only: {errorLabel(error)}</span>

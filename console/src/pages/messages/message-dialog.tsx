@@ -9,7 +9,7 @@ import { ExchangeLink, QueueLink } from '../../components/links';
 import { Empty, Loaded } from '../../components/loaded';
 import { count, fromNow, moment, valueText } from '../../format';
 import { withQuery } from '../../location';
-import { EditAndRedrive, MessageActions } from './message-actions';
+import { EditAndRedrive, MessageActions, nameOf } from './message-actions';
 import { MAX_BODY_BYTES, MessageBody } from './message-body';
 
 export function keyOf({ properties }: Message): string | undefined {
@@ -33,7 +33,7 @@ export function MessageDialog({ queue, state, id, close }: Props): ReactNode {
   const message = query.data?.items[0];
   const trace = message && traceUrl(queue.vhost, message);
   return (
-    <Modal title={`Message ${message?.properties.message_id || `#${id}`}`} close={close} wide>
+    <Modal title={`Message ${message ? nameOf(message) : `#${id}`}`} close={close} wide>
       <div className="row">
         <button onClick={close}>Close</button>
         {trace && (
@@ -49,7 +49,11 @@ export function MessageDialog({ queue, state, id, close }: Props): ReactNode {
           message ? (
             <Details vhost={queue.vhost} message={message} />
           ) : (
-            <Empty>It is no longer {state}.</Empty>
+            <Empty>
+              {queue.type === 'stream' && state === 'ready'
+                ? 'The stream no longer has it.'
+                : `It is no longer ${state}.`}
+            </Empty>
           )
         }
       </Loaded>
@@ -69,6 +73,8 @@ function Details({ vhost, message }: { vhost: string; message: Message }): React
   const [exchange, key, attempts] = ['x-original-exchange', 'x-original-routing-key', 'x-attempt'].map(
     (name) => (headers?.[name] === undefined ? undefined : valueText(headers[name])),
   );
+  // A stream does not count how often a message was read.
+  const deliveries = message.offset === undefined ? count(message.delivery_count) : undefined;
   const when = (epochMs: number): string => `${moment(epochMs)} (${fromNow(epochMs)})`;
   return (
     <>
@@ -85,9 +91,9 @@ function Details({ vhost, message }: { vhost: string; message: Message }): React
           ['Exchange', <ExchangeLink vhost={vhost} name={exchange ?? message.exchange} />],
           ['Routing key', key ?? message.routing_key],
           ['Arrived', when(message.enqueued_at)],
-          ['Number', `#${message.id}`],
+          message.offset === undefined ? ['Number', `#${message.id}`] : ['Offset', count(message.offset)],
           ['Due', message.due_at === null ? undefined : when(message.due_at)],
-          attempts === undefined ? ['Deliveries', count(message.delivery_count)] : ['Attempt', attempts],
+          attempts === undefined ? ['Deliveries', deliveries] : ['Attempt', attempts],
           ['Properties', <FieldTable table={properties} />],
           ['Headers', <FieldTable table={headers} />],
         ]}

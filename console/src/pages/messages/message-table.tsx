@@ -45,6 +45,13 @@ export function MessageTable({ queue, messages, showsState, empty }: Props): Rea
       cell: (message) =>
         isHere(message) ? (message.parked ? 'parked' : message.state) : `dead letter in ${message.queue}`,
     },
+    {
+      title: 'Offset',
+      kind: 'number',
+      // A message without an id is named by its offset.
+      hidden: !messages.some(({ offset, properties }) => offset !== undefined && properties.message_id),
+      cell: ({ offset }) => offset,
+    },
     { title: 'Body', kind: 'name', cell: preview },
     {
       title: 'Error',
@@ -52,7 +59,11 @@ export function MessageTable({ queue, messages, showsState, empty }: Props): Rea
       hidden: messages.every(({ error }) => !error),
       cell: ({ error }) => error && <span className="clamped">{error}</span>,
     },
-    { title: 'Arrived', kind: 'number', cell: (message) => time(message.enqueued_at) },
+    {
+      title: 'Arrived',
+      kind: 'number',
+      cell: ({ offset, enqueued_at: atMs }) => (offset === undefined ? time(atMs) : moment(atMs)),
+    },
     {
       title: 'Due',
       kind: 'number',
@@ -62,7 +73,7 @@ export function MessageTable({ queue, messages, showsState, empty }: Props): Rea
     {
       title: 'Actions',
       kind: 'actions',
-      hidden: !queue.allowed.read,
+      hidden: !queue.allowed.read || messages.every(({ offset }) => offset !== undefined),
       cell: (message) => isHere(message) && <MessageActions queue={queue} message={message} />,
     },
   ];

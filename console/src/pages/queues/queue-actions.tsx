@@ -6,6 +6,8 @@ import { Action, QuickAction } from '../../components/action';
 import { count, plural } from '../../format';
 import { withQuery } from '../../location';
 import { Publish } from '../exchanges/publish';
+import { Seek } from '../streams/seek';
+import { GroupsLeft } from '../streams/stream-summary';
 import { isUnreachable } from './queue-columns';
 
 const purgeable = (depth: Depth): number =>
@@ -39,6 +41,7 @@ export function QueueActions({ queue }: { queue: QueueDetails }): ReactNode {
     <>
       {allowed.publish && <Publish vhost={vhost} exchange="" routingKey={name} />}
       {allowed.configure && <QuickAction label={paused ? 'Resume' : 'Pause'} perform={togglePause} />}
+      {queue.follows !== undefined && <Seek group={queue} />}
       {allowed.read && !exclusive && type !== 'stream' && (
         <Action label="Purge" title={`Purge ${name}?`} tone="danger" perform={purge}>
           {isUnreachable(queue) ? (
@@ -48,6 +51,12 @@ export function QueueActions({ queue }: { queue: QueueDetails }): ReactNode {
               This deletes <strong>{plural(purgeable(queue), 'message')}</strong> for good:{' '}
               {count(queue.messages_ready)} ready, {count(queue.messages_delayed)} delayed and{' '}
               {count(queue.messages_retrying)} retrying. Those that consumers hold stay.
+            </p>
+          )}
+          {!!queue.messages_lag && (
+            <p>
+              It also skips its lag of <strong>{plural(queue.messages_lag, 'message')}</strong>. The stream
+              keeps them, so a seek can bring them back.
             </p>
           )}
         </Action>
@@ -62,6 +71,7 @@ export function QueueActions({ queue }: { queue: QueueDetails }): ReactNode {
               and cancels {plural(queue.consumers ?? 0, 'consumer')}.
             </p>
           )}
+          {type === 'stream' && <GroupsLeft stream={queue} />}
         </Action>
       )}
     </>

@@ -4,11 +4,11 @@ import { Badge, type Tone } from '../../components/layout';
 import { QueueLink } from '../../components/links';
 import { type Column, Quantity } from '../../components/table';
 import { useVhostColumn } from '../../components/vhost';
-import { duration, rate } from '../../format';
+import { count, duration, rate } from '../../format';
 import { useIsCluster } from '../../shell/session';
 import { holdOf, HOLDS } from '../limits/holds';
 
-const CONCERNS: Record<Concern, [label: string, tone: Tone]> = {
+export const CONCERNS: Record<Concern, [label: string, tone: Tone]> = {
   unreachable: ['unreachable', 'bad'],
   dead_letters: ['dead letters', 'bad'],
   no_consumers: ['no consumers', 'warn'],
@@ -46,10 +46,19 @@ export const isUnreachable = ({ state }: Queue): boolean => state === 'down';
 
 export function oldestAge(queue: Queue): string {
   if (isUnreachable(queue)) return UNKNOWN;
-  return queue.messages_ready ? duration(queue.head_message_age_ms ?? 0) : '–';
+  // Nothing waits in a stream, so the broker gives no age.
+  return queue.messages_ready && queue.type !== 'stream' ? duration(queue.head_message_age_ms ?? 0) : '–';
 }
 
-function counted(title: string, field: keyof Depth | 'consumers'): Column<Queue> {
+export function lagAge(group: Queue): string {
+  if (isUnreachable(group)) return UNKNOWN;
+  return group.messages_lag ? duration(group.lag_age_ms ?? 0) : '–';
+}
+
+export function counted(
+  title: string,
+  field: keyof Depth | 'consumers' | 'messages_lag' | 'messages_missed',
+): Column<Queue> {
   return {
     title,
     kind: 'number',
@@ -71,6 +80,7 @@ function rated(title: string, field: keyof Rates): Column<Queue> {
 type Shared = 'name' | 'status' | 'vhost' | 'node' | 'ready' | 'retrying' | 'oldest' | 'consumers';
 
 export function useQueueColumns(): Record<Shared, Column<Queue>> & Record<string, Column<Queue>> {
+  const ready = counted('Ready', 'messages_ready');
   return {
     name: {
       title: 'Name',
@@ -81,7 +91,16 @@ export function useQueueColumns(): Record<Shared, Column<Queue>> & Record<string
     status: { title: 'Status', cell: (queue) => <QueueStatus queue={queue} /> },
     vhost: useVhostColumn(),
     node: { title: 'Owner', sort: 'node', cell: ({ node }) => node, hidden: !useIsCluster() },
-    ready: counted('Ready', 'messages_ready'),
+    ready: {
+      ...ready,
+      // A group has only a window of copies ready, so that figure alone would hide its backlog.
+      cell: (queue) => (
+        <>
+          {ready.cell(queue)}
+          {!!queue.messages_lag && <small className="clamped">lag {count(queue.messages_lag)}</small>}
+        </>
+      ),
+    },
     unacked: counted('Unacked', 'messages_unacknowledged'),
     delayed: counted('Delayed', 'messages_delayed'),
     retrying: counted('Retrying', 'messages_retrying'),

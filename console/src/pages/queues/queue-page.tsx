@@ -10,16 +10,24 @@ import { count } from '../../format';
 import { useView, withQuery } from '../../location';
 import { DeadLetters } from '../messages/dead-letters';
 import { MessageBrowser } from '../messages/message-browser';
+import { StreamTimeline } from '../streams/stream-timeline';
 import { FEATURE_TABS } from './feature-tabs';
 import { QueueActions } from './queue-actions';
 import { isUnreachable, QueueStatus, UNKNOWN } from './queue-columns';
 import { QueueSummary } from './queue-summary';
 
-const STATES: ReadonlyArray<{ state: MessageState; label: string; field: keyof Depth }> = [
+type States = ReadonlyArray<{ state: MessageState; label: string; field: keyof Depth }>;
+
+const STATES: States = [
   { state: 'ready', label: 'Ready', field: 'messages_ready' },
   { state: 'unacked', label: 'Unacked', field: 'messages_unacknowledged' },
   { state: 'delayed', label: 'Delayed', field: 'messages_delayed' },
   { state: 'retrying', label: 'Retrying', field: 'messages_retrying' },
+];
+/** A stream keeps its messages where they are, whoever holds them, and retries none. */
+const STREAM_STATES: States = [
+  { state: 'ready', label: 'Messages', field: 'messages_ready' },
+  { state: 'delayed', label: 'Delayed', field: 'messages_delayed' },
 ];
 
 export function QueuePage(): ReactNode {
@@ -64,11 +72,13 @@ function QueueTabs({ queue }: { queue: QueueDetails }): ReactNode {
     );
   }
   const tab = view.tab ?? (queue.holds_dead_letters ? 'ready' : 'summary');
-  const shown = STATES.find(({ state }) => state === tab);
+  const isStream = queue.type === 'stream';
+  const states = isStream ? STREAM_STATES : STATES;
+  const shown = states.find(({ state }) => state === tab);
   const feature = FEATURE_TABS.find(({ name }) => name === tab);
   const tabs = [
     { label: 'Summary', to: queueUrl(queue, { tab: 'summary' }), current: !shown && !feature },
-    ...STATES.map(({ state, label, field }) => ({
+    ...states.map(({ state, label, field }) => ({
       label: (
         <>
           {state === 'ready' && queue.holds_dead_letters ? 'Dead letters' : label}{' '}
@@ -101,6 +111,7 @@ function QueueTabs({ queue }: { queue: QueueDetails }): ReactNode {
     <>
       <Tabs label="Views of the queue" tabs={tabs} />
       {shown?.state === 'ready' && queue.holds_dead_letters && <DeadLetters queue={queue} />}
+      {shown?.state === 'ready' && isStream && <StreamTimeline stream={queue} />}
       {shown && <MessageBrowser queue={queue} state={shown.state} depth={queue[shown.field] ?? 0} />}
       {feature && <feature.View queue={queue} />}
       {!shown && !feature && <QueueSummary queue={queue} />}

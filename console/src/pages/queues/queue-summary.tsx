@@ -3,22 +3,22 @@ import { path, queuePath } from '../../api/request';
 import type { QueueDetails } from '../../api/types';
 import { History } from '../../components/history';
 import { Card, Facts, FieldTable } from '../../components/layout';
-import { duration, yesNo } from '../../format';
+import { yesNo } from '../../format';
 import { useIsCluster } from '../../shell/session';
 import { QueueConsumers } from '../clients/consumers';
 import { AddBinding, Bindings } from '../exchanges/bindings';
 import { HoldNotice } from '../limits/holds';
+import { GroupSummary } from '../streams/group-summary';
+import { StreamSummary } from '../streams/stream-summary';
 import { oldestAge } from './queue-columns';
-
-function lagOf({ messages_lag: lag, lag_age_ms: ageMs = 0 }: QueueDetails): string | undefined {
-  return lag ? `${lag.toLocaleString()}, the oldest for ${duration(ageMs)}` : lag?.toString();
-}
 
 export function QueueSummary({ queue }: { queue: QueueDetails }): ReactNode {
   const { vhost, name, allowed } = queue;
   return (
     <>
       <HoldNotice queue={queue} />
+      {queue.type === 'stream' && <StreamSummary stream={queue} />}
+      {queue.follows !== undefined && <GroupSummary group={queue} />}
       <History path={path`history/${vhost}/${name}`} />
       <Card title="Consumers">
         <QueueConsumers consumers={queue.consumer_details} />
@@ -38,10 +38,7 @@ export function QueueSummary({ queue }: { queue: QueueDetails }): ReactNode {
               ['Durable', yesNo(queue.durable)],
               ['Auto-delete', yesNo(queue.auto_delete)],
               ['Exclusive', yesNo(queue.exclusive)],
-              ['Oldest message', oldestAge(queue)],
-              ['Follows', queue.follows],
-              ['Lag', lagOf(queue)],
-              ['Missed messages', queue.messages_missed?.toLocaleString()],
+              ['Oldest message', queue.type === 'stream' ? undefined : oldestAge(queue)],
               ['Arguments', <FieldTable table={queue.arguments} />],
               ['Policy', queue.policy ?? 'none'],
               ['Operator policy', queue.operator_policy ?? undefined],
