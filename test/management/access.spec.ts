@@ -12,7 +12,7 @@ import { certificate, tlsFiles } from './certificates.js';
 
 const PAGE = { 'x-requested-with': 'nestmq' };
 
-test('asks for a login on every route but liveness, readiness and the login itself', async () => {
+test('asks for a login on every route but liveness, readiness, the version and the login itself', async () => {
   const { api, root } = await startManaged();
   const open: string[] = [];
   for (const [path, methods] of Object.entries<object>((await api.get('openapi.json')).paths)) {
@@ -27,6 +27,7 @@ test('asks for a login on every route but liveness, readiness and the login itse
     '/api/health/live',
     '/api/health/ready',
     '/api/login',
+    '/api/version',
   ]);
 });
 

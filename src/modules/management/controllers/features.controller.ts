@@ -33,7 +33,7 @@ export class FeaturesController {
   constructor(private readonly current: CurrentBroker) {}
 
   @Get('version')
-  @Operation('The version of RabbitMQ whose API this is, as a JSON string')
+  @Operation('The version of RabbitMQ whose API this is, as a JSON string', { role: 'anyone' })
   @Header('content-type', 'application/json')
   version(): string {
     return JSON.stringify(RABBITMQ_VERSION);

@@ -95,7 +95,7 @@ export class OverviewController {
       },
       ...(caller.is('monitoring') && { listeners }),
     };
-    return withColumns(this.rateSamples.samplerFor(query)(overview, vhosts), query);
+    return withColumns(await this.rateSamples.withTotals(overview, vhosts, query), query);
   }
 
   @Get('api/nodes')
