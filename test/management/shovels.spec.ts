@@ -39,6 +39,12 @@ async function managed(...settings: Parameters<typeof startManaged>) {
   };
 }
 
+async function migrating() {
+  const [from, to] = await Promise.all([managed(), managed()]);
+  const brokers = ['--from', from.url, '--from-api', from.root, '--data-dir', to.runtime.dataDir];
+  return { from, to, migrate: (...flags: string[]) => nestmq(['migrate', ...brokers, ...flags]) };
+}
+
 async function byteExactClient(url: string) {
   const uri = parseAmqpUri(url);
   const client = await new AmqpClient(connect(uri.port, uri.host), uri, new SystemClock()).open('test');
@@ -109,13 +115,16 @@ test('a moved message is not delayed, deduplicated, copied or made a job again',
   expect(await api.status('GET', 'queues/%2F/out/jobs/job')).toBe(404);
 
   const forger = await byteExactClient(url);
+  const address = { exchange: '', routingKey: 'out' };
+  const foreign = Message.of(address, { headers: { 'x-key': { id: 1 }, 'x-tag': '' } }, Buffer.alloc(0));
+  expect(
+    await forger.publishAll([{ address, message: wrapMove({ message: foreign, restores: false }) }]),
+  ).toEqual(['confirmed']);
   const forged = wrapMove({
     message: Message.of({ exchange: 'bank', routingKey: 'pay' }, {}, Buffer.alloc(0)),
     restores: true,
   });
-  expect(
-    await forger.publishAll([{ address: { exchange: '', routingKey: 'out' }, message: forged }]),
-  ).toEqual(['unknown']);
+  expect(await forger.publishAll([{ address, message: forged }])).toEqual(['unknown']);
   expect(forger.ended.reason.message).toContain('needs the tag impersonator');
 });
 
@@ -231,18 +240,7 @@ test('shows no password, keeps it through an export and an import, and asks who 
 });
 
 test('migrate refuses consumers, changes nothing in a dry run, and drops nothing from a full queue', async () => {
-  const [from, to] = await Promise.all([managed(), managed()]);
-  const migrate = (...flags: string[]) =>
-    nestmq([
-      'migrate',
-      '--from',
-      from.url,
-      '--from-api',
-      from.root,
-      '--data-dir',
-      to.runtime.dataDir,
-      ...flags,
-    ]);
+  const { from, to, migrate } = await migrating();
   await from.fill('orders', []);
   await from.channel.bindQueue('orders', 'amq.topic', '#');
   await from.channel.send('amq.topic', 'order.paid', 'paid');
@@ -273,4 +271,25 @@ test('migrate refuses consumers, changes nothing in a dry run, and drops nothing
   });
   expect(await to.channel.drain('latest')).toEqual(['old']);
   expect(await to.api.get('users')).toHaveLength(1);
+});
+
+test('migrate loses and reorders nothing that arrives while it waits for room, and counts what a client holds', async () => {
+  const { from, to, migrate } = await migrating();
+  await to.api.put('policies/%2F/small', { pattern: 'orders', definition: { 'max-length-bytes': 12 } });
+  await from.fill('orders', ['1 large', '2 large', '3']);
+  await from.fill('polled', ['held']);
+  await from.channel.get('polled');
+  const following = migrate('--follow');
+  await until(() => /'orders'.*full/.test(following.output.stderr));
+  await from.fill('orders', ['4']);
+  const orders = await to.channel.collect('orders', { noAck: true });
+  await until(() => orders.all.length >= 3);
+  await from.fill('orders', ['5']);
+  await until(() => orders.bodies().includes('5'));
+  expect(orders.bodies()).toEqual(['1 large', '2 large', '3', '4', '5']);
+  expect(await following.stop('SIGINT')).toMatchObject({
+    code: 65,
+    stdout: expect.stringContaining('Moved 5 messages from 2 queues, and 1 are left'),
+    stderr: expect.stringMatching(/'polled'.*taken and not acked/),
+  });
 });

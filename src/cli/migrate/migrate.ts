@@ -2,6 +2,7 @@ import { errorMessage } from '../../common/error-message.js';
 import { keepingProcessAlive } from '../../common/keep-alive.js';
 import { runAll } from '../../common/run-all.js';
 import { SystemClock } from '../../common/system-clock.js';
+import { pause } from '../../common/timers.js';
 import { EXIT, Failure } from '../failure.js';
 import { printError, type Row } from '../output.js';
 import type { Invocation } from '../verb.js';
@@ -9,12 +10,15 @@ import { ClientPool } from './client-pool.js';
 import { Destination } from './destination.js';
 import { Moves } from './moves.js';
 import { type Brokers, QueueMove } from './queue-move.js';
-import { Rabbitmq } from './rabbitmq.js';
+import { Rabbitmq, type SourceQueue } from './rabbitmq.js';
 import { Report } from './report.js';
 import { StreamCopy } from './stream-copy.js';
 import { describeQueue, isInScope, isTemporary, type Scope, Survey } from './survey.js';
 
 const CUTOVER_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
+/** RabbitMQ's statistics are five seconds apart by default, and may still show this run's own deliveries. */
+const STATISTICS_LOOKS = 15;
+const STATISTICS_PAUSE_MS = 1000;
 
 export interface MigrateFlags {
   readonly from: string;
@@ -33,7 +37,7 @@ export async function migrate(invocation: Invocation<MigrateFlags>): Promise<voi
   const clock = new SystemClock();
   const runName = JSON.stringify([rabbitmq.uri.host, rabbitmq.uri.port, scope.vhost, flags.queues]);
   const destination = await Destination.find(api, flags.to, runName, clock);
-  const brokers = { from: new ClientPool(rabbitmq.uri, clock), to: destination.pool, clock };
+  const brokers = { from: new ClientPool(rabbitmq.uri, clock), to: destination.pool, toApi: api, clock };
   await keepingProcessAlive(() =>
     runAll(
       () => new Migration(invocation, rabbitmq, destination, brokers, scope).run(),
@@ -128,11 +132,16 @@ class Migration {
   /** Counts on both sides. It fails unless RabbitMQ has nothing left that was to be moved. */
   private async check(moves: Moves, before: ReadonlyMap<QueueMove, number>): Promise<void> {
     const after = new Map<QueueMove, number | undefined>();
+    const listed = await this.listOnceSettled(moves);
     await moves.each(async (move) => {
       await move.measure();
       if (before.has(move)) after.set(move, (await move.count('to'))?.ready);
-      if (move.left > 0 && !moves.problems.has(move))
-        throw new Error('more keep arriving; stop its publishers, or use --follow');
+      if (moves.problems.has(move)) return;
+      const unacked = unackedOf(move, listed);
+      move.left += unacked;
+      if (unacked > 0)
+        throw new Error(`RabbitMQ shows ${unacked} that a client has taken and not acked; close that client`);
+      if (move.left > 0) throw new Error('more keep arriving; stop its publishers, or use --follow');
     });
     const shortfalls = moves.all.flatMap((move) => {
       const gone = (before.get(move) ?? 0) + move.moved - (after.get(move) ?? 0);
@@ -158,18 +167,35 @@ class Migration {
     );
     requireNone('the move is not complete; mend this, and run it again', [
       ...problemsOf(moves),
-      ...(await this.newQueues(moves)),
+      ...this.newQueues(moves, listed),
     ]);
   }
 
-  private async newQueues({ all }: Moves): Promise<string[]> {
-    const known = new Set(all.map(({ queue }) => describeQueue(queue)));
-    return (await this.rabbitmq.queues())
-      .filter(
-        (queue) => isInScope(queue, this.scope) && !isTemporary(queue) && !known.has(describeQueue(queue)),
-      )
-      .map((queue) => `${describeQueue(queue)}: it was declared on RabbitMQ during this run`);
+  /** AMQP counts only ready messages, so those that a client holds without being a consumer show only in this list. */
+  private async listOnceSettled({ all, problems }: Moves): Promise<Listed> {
+    const used = all.filter((move) => move.moved > 0 && !problems.has(move));
+    for (let look = 1; ; look++) {
+      const listed = new Map((await this.rabbitmq.queues()).map((queue) => [describeQueue(queue), queue]));
+      if (look === STATISTICS_LOOKS || used.every((move) => unackedOf(move, listed) === 0)) return listed;
+      await pause(this.brokers.clock, STATISTICS_PAUSE_MS);
+    }
   }
+
+  private newQueues({ all }: Moves, listed: Listed): string[] {
+    const known = new Set(all.map(({ queue }) => describeQueue(queue)));
+    return [...listed]
+      .filter(
+        ([subject, queue]) => isInScope(queue, this.scope) && !isTemporary(queue) && !known.has(subject),
+      )
+      .map(([subject]) => `${subject}: it was declared on RabbitMQ during this run`);
+  }
+}
+
+/** RabbitMQ's queues, by their descriptions. */
+type Listed = ReadonlyMap<string, SourceQueue>;
+
+function unackedOf({ queue }: QueueMove, listed: Listed): number {
+  return queue.type === 'stream' ? 0 : (listed.get(describeQueue(queue))?.messages_unacknowledged ?? 0);
 }
 
 function problemsOf({ problems }: Moves): string[] {

@@ -4,8 +4,10 @@ import { wrapMove } from '../../modules/broker/message/moved-message.js';
 import type { AmqpClient, Delivery, QueueCounts } from '../../modules/shovels/client/amqp-client.js';
 import { forward, type Stall } from '../../modules/shovels/forward.js';
 import { type Reading, Source } from '../../modules/shovels/source.js';
+import type { Api } from '../api.js';
 import type { ClientPool } from './client-pool.js';
 import type { SourceQueue } from './rabbitmq.js';
+import { Room } from './room.js';
 
 /** It bounds what a kill can repeat of one queue. */
 export const PREFETCH = 1000;
@@ -15,6 +17,7 @@ const QUIET_MS = 2000;
 export interface Brokers {
   readonly from: ClientPool;
   readonly to: ClientPool;
+  readonly toApi: Api;
   readonly clock: Clock;
 }
 
@@ -28,11 +31,14 @@ export class QueueMove {
   repeats = 0;
   /** How many are still to be moved, as far as is known. */
   left = 0;
+  private readonly room: Room;
 
   constructor(
     readonly queue: SourceQueue,
     protected readonly brokers: Brokers,
-  ) {}
+  ) {
+    this.room = new Room(brokers.toApi, queue);
+  }
 
   /** Gives `undefined` if that broker has no such queue. */
   count(side: 'from' | 'to'): Promise<QueueCounts | undefined> {
@@ -75,6 +81,7 @@ export class QueueMove {
       await forward(source, {
         connect: async (): Promise<AmqpClient> =>
           client.ended.aborted ? (client = await to.take(vhost)) : client,
+        fitting: (batch) => this.room.fitting(batch),
         address: (delivery) => ({
           address,
           message: wrapMove({ message: this.restore(delivery), restores: true }),
@@ -87,6 +94,7 @@ export class QueueMove {
         },
         stalled: (stall) => onStall(stall, clock.monotonicMs() - progressAtMs),
       });
+      if (source.hasSurplus) await source.client.close();
     } finally {
       to.give(vhost, client);
     }

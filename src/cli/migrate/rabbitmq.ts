@@ -4,7 +4,8 @@ import { EXIT, Failure } from '../failure.js';
 
 /** Listing many thousands of queues takes RabbitMQ a while. */
 const API_TIMEOUT_MS = 300_000;
-const QUEUE_COLUMNS = 'name,vhost,type,exclusive,auto_delete,arguments,effective_policy_definition,messages';
+const QUEUE_COLUMNS =
+  'name,vhost,type,exclusive,auto_delete,arguments,effective_policy_definition,messages,messages_unacknowledged';
 
 export type Entry = Record<string, unknown>;
 export type Definitions = Record<string, Entry[] | undefined>;
@@ -18,8 +19,9 @@ export interface SourceQueue {
   readonly auto_delete: boolean;
   readonly arguments: Entry;
   readonly effective_policy_definition?: Entry;
-  /** It lags by some seconds, and a new queue has none. */
+  /** The counts lag by some seconds, and a new queue has none. */
   readonly messages?: number;
+  readonly messages_unacknowledged?: number;
 }
 
 export function uriOption(flag: string, text: string): AmqpUri {

@@ -25,6 +25,8 @@ export class StreamCopy extends QueueMove {
     const { clock, from } = this.brokers;
     const start = (this.nextOffset ??= await this.findStart());
     const goal = isFinal ? await this.lastValue('from', 'last', 1, STREAM_OFFSET) : 0;
+    if (goal === undefined && (await this.count('from'))?.ready)
+      throw new Error('RabbitMQ is slow to show where it ends');
     if (goal !== undefined) {
       let deadlineMs: number | undefined;
       const isEnough = (last: Delivery): boolean =>

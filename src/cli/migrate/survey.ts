@@ -111,8 +111,10 @@ function* noticesOf(queue: SourceQueue): Generator<string> {
   if (queue.name.startsWith('mqtt-subscription-'))
     yield 'its MQTT session stays behind, so the client has to subscribe again';
   if (setting('message-ttl') !== undefined) yield 'the TTL of its messages starts again';
+  if (queue.auto_delete)
+    yield 'RabbitMQ deletes it, with its messages, when its last consumer leaves; stop its publishers and let it run empty first';
   if (setting('expires') !== undefined)
-    yield 'it expires on NestMQ, with its messages, if it is not used there in time';
+    yield 'it expires on either broker, with its messages, if it is not used there in time';
   const limit = Number(setting('delivery-limit'));
   if (queue.type === 'quorum' && limit >= 0 && limit < LOW_DELIVERY_LIMIT)
     yield `each interruption of the move counts towards RabbitMQ's delivery limit of ${limit}; raise it first`;

@@ -16,6 +16,8 @@ export interface Stall {
 export interface Destination {
   /** Gives the open connection, or else a new one. */
   connect(): Promise<AmqpClient>;
+  /** Shortens a batch to what there is room for. */
+  fitting?(batch: Delivery[]): Promise<Delivery[]>;
   address(delivery: Delivery, client: AmqpClient): Outgoing;
   /** `repeats` is how many of them the destination may have had before. */
   confirmed(count: number, repeats: number): void;
@@ -39,9 +41,10 @@ export async function forward(
   async function moveBatch(client: AmqpClient): Promise<Stall | undefined> {
     const signals = stopping ? [client.ended, stopping] : [client.ended];
     for (const signal of signals) signal.addEventListener('abort', source.wake);
-    const batch = await source.next(batchSize).finally(() => {
+    const waiting = await source.next(batchSize).finally(() => {
       for (const signal of signals) signal.removeEventListener('abort', source.wake);
     });
+    const batch = (await destination.fitting?.(waiting)) ?? waiting;
     if (client.ended.aborted) return stallOf(client.ended.reason);
     if (batch.length === 0) return undefined;
     const publishes = batch.map((delivery) => destination.address(delivery, client));
@@ -63,9 +66,7 @@ export async function forward(
       const client = await destination.connect().catch(stallOf);
       stopping?.throwIfAborted();
       const stall = 'reason' in client ? client : await moveBatch(client);
-      if (!stall) continue;
-      source.ackAll();
-      await destination.stalled(stall);
+      if (stall) await destination.stalled(stall);
     }
   } finally {
     source.ackAll();

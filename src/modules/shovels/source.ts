@@ -45,6 +45,7 @@ export class Source {
   /** The tags of the messages that are safe and not yet acked. */
   private readonly safeTags: number[] = [];
   private acked = 0;
+  private isPastLimit = false;
   private state: 'new' | 'consuming' | 'cancelling' | 'ended' = 'new';
   private readonly limit: number;
   private readonly prefetch: number;
@@ -65,6 +66,11 @@ export class Source {
 
   get isDone(): boolean {
     return this.state === 'ended' && this.waiting.length === 0;
+  }
+
+  /** More came than its limit. Those are unacked on the channel, where a later reader's acks would cover them. */
+  get hasSurplus(): boolean {
+    return this.isPastLimit;
   }
 
   /** Where a later reader of the same stream has to start, if this one has had a message. */
@@ -108,13 +114,13 @@ export class Source {
     this.ack(holdsAcks ? this.limit - this.prefetch - this.acked : Infinity);
   }
 
-  /** Sends the acks that it has held back. */
+  /** Sends the acks that it has held back, which lets a consumer that is not cancelled get more than the limit. */
   ackAll(): void {
     this.ack(Infinity);
   }
 
   private take(delivery: Delivery): void {
-    if (this.taken >= this.limit) return;
+    if (this.taken >= this.limit) return void (this.isPastLimit = true);
     this.taken++;
     this.waiting.push((this.lastTaken = delivery));
     this.waitingBytes += weightOf(delivery);

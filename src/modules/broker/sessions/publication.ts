@@ -137,8 +137,11 @@ export class Publication {
     if (this.exchange.delays) checkHeader(message, 'x-delay', PLUGIN_DELAY);
     checkHeader(message, 'x-order-key', LABEL);
     checkHeader(message, 'x-fair-key', LABEL);
-    checkHeader(message, 'x-tag', LABEL);
-    checkHeader(message, 'x-key', LABEL);
+    // Nothing depends on these being valid, and a refusal would hold up a whole backlog from another broker.
+    if (!isMoved) {
+      checkHeader(message, 'x-tag', LABEL);
+      checkHeader(message, 'x-key', LABEL);
+    }
     const [cc, bcc] = [checkHeader(message, 'CC', COPY_KEYS), checkHeader(message, 'BCC', COPY_KEYS)];
     // The queues that a moved message's keys name have had their copies.
     if ((cc || bcc) && !(isMoved && this.exchange.name === '')) this.copyKeys = copyKeysOf(message.headers());
