@@ -7,11 +7,12 @@ const MAX_EXTRA_MIB = 100;
 
 /** Each job is published, delivered and acked, and leaves its record behind. */
 export async function jobRate(bench) {
-  const [plain, jobs] = await bench.alternate(
-    ['durable', 'durable --jobs 1'].map(
-      (scenario) => () => bench.fresh((broker) => bench.load(broker, scenario)),
-    ),
-  );
+  // Each side keeps its broker for all rounds, as against a peer, so that the median leaves out the compiler's time.
+  const [first, second] = [await bench.start(), await bench.start()];
+  const [plain, jobs] = await bench.alternate([
+    () => bench.load(first, 'durable'),
+    () => bench.load(second, 'durable --jobs 1'),
+  ]);
   return Object.entries({ msgs_per_s: 'messages/s', broker_cpu_us_per_msg: 'µs of CPU a message' }).map(
     ([field, unit]) =>
       row('durable, tracked as jobs', unit, pluck(jobs, field), 'plain', pluck(plain, field)),
