@@ -111,15 +111,6 @@ it('stores the declarations of many channels in few commits, and refuses each by
   for (const index of range(38)) expect(await restarted.drain(`q${index}`)).toEqual(['m']);
 });
 
-it('keeps the order of what one connection sends around its declarations', async () => {
-  const { client, has } = await scene();
-  const [first, second, third, fourth] = await channelsOf(client, 4);
-  const steps = [first!.assertQueue('new'), second!.bindQueue('new', 'amq.fanout', '')];
-  third!.publish('amq.fanout', '', Buffer.alloc(300_000));
-  await Promise.all([...steps, fourth!.bindQueue('q', 'amq.fanout', '')]);
-  await has({ messageCount: 1 }, 'new');
-});
-
 it('holds declarations that come at once to the limit on queues', async () => {
   const broker = await startManaged();
   await broker.api.put('vhost-limits/%2F/max-queues', { value: 3 });

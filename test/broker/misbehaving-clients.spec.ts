@@ -1,13 +1,48 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { describe, expect, it } from '@jest/globals';
+import { encodeMethod } from '../../src/modules/transport/amqp/methods.js';
 import { onCleanup } from '../support/cleanup.js';
 import { until } from '../support/until.js';
 import { type Client, MINUTE, range, scene, text } from './scene.js';
 
 const socketOf = (client: Client) => (client.model.connection as unknown as { stream: Socket }).stream;
 
+function frame(type: number, channel: number, payload: Buffer) {
+  const prefix = Buffer.of(type, 0, channel, 0, 0, 0, 0);
+  prefix.writeUInt32BE(payload.length, 3);
+  return Buffer.concat([prefix, payload, Buffer.of(0xce)]);
+}
+
 describe('a client', () => {
+  it('that declares, binds and publishes on three channels without waiting, and leaves, is served in order', async () => {
+    const { channel, has } = await scene();
+    const hasty = await channel();
+    for (const _ of range(2)) await hasty.model.createChannel();
+    const flags = { passive: false, durable: true, exclusive: false, autoDelete: false };
+    const common = { reserved: 0, noWait: true, arguments: {} };
+    const address = { exchange: 'amq.fanout', routingKey: '' };
+    const bind = (queue: string) => encodeMethod('queue.bind', { ...common, ...address, queue });
+    socketOf(hasty).end(
+      Buffer.concat([
+        frame(1, 1, encodeMethod('queue.declare', { ...common, ...flags, queue: 'new' })),
+        frame(1, 2, bind('new')),
+        frame(
+          1,
+          3,
+          encodeMethod('basic.publish', { reserved: 0, ...address, mandatory: false, immediate: false }),
+        ),
+        // A content header for no body and no properties.
+        frame(2, 3, Buffer.from('003c'.padEnd(28, '0'), 'hex')),
+        frame(1, 1, bind('q')),
+        frame(1, 2, encodeMethod('queue.declare', { ...common, ...flags, queue: 'last' })),
+      ]),
+    );
+    await has({ messageCount: 0 }, 'last');
+    await has({ messageCount: 1 }, 'new');
+    await has({ messageCount: 0 });
+  });
+
   it('that does not read leaves its messages in the queue, and gets them when it does', async () => {
     const { client, channel, service, has } = await scene();
     const reader = await channel();
