@@ -14,13 +14,15 @@ const NEST_CHATTER = new Set([
   'NestApplication',
 ]);
 
-/** The process is ours alone, so its collector can be tuned. */
-const COLLECTOR_FLAGS = [
+/** The process is ours alone, so V8 can be tuned. */
+const V8_FLAGS = [
   // Few messages survive a collection, so waking helper threads only lengthens its pause.
   '--no-parallel-scavenge',
   // Socket buffers that a busy helper has not freed yet count as live, and force full collections.
   '--no-concurrent-array-buffer-sweeping',
   '--heap-growing-percent=100',
+  // A message passes through dozens of short functions, more than V8 would otherwise inline.
+  '--max-inlined-bytecode-size-small=120',
 ];
 
 class BrokerLogger extends ConsoleLogger {
@@ -47,7 +49,7 @@ function hangUp(): void {
 
 /** Runs the broker as a Nest application of its own. Resolves with the exit code once it has stopped. */
 export async function runStandalone(settings: Settings, started?: () => void): Promise<number> {
-  for (const flag of COLLECTOR_FLAGS) setFlagsFromString(flag);
+  for (const flag of V8_FLAGS) setFlagsFromString(flag);
   let stop!: (exitCode: number) => void;
   const stopped = new Promise<number>((resolve) => (stop = resolve));
   // Once, so that a second signal ends a shutdown that hangs.

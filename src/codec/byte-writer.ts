@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { CodecError } from './codec-error.js';
 
 export const MAX_SHORT_STRING_BYTES = 255;

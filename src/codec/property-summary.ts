@@ -28,6 +28,8 @@ const PLAIN_PERSISTENT: PropertySummary = { ...PLAIN_TRANSIENT, persistent: true
 
 /** Each other bit stands for a length of name. No name has the length 0, so that bit is free to mean `BCC`. */
 const BCC_BIT = 1;
+/** In the first byte of the property flags. */
+const DELIVERY_MODE_BIT = 0x10;
 
 export function brokerHeaderBit(name: string): number {
   return name === 'BCC' ? BCC_BIT : bitOfSize(name.length);
@@ -40,6 +42,8 @@ function bitOfSize(size: number): number {
 /** Also validates: properties that pass here can be decoded and edited without an error. */
 export function summarizeProperties(buffer: Buffer, start: number, end: number): PropertySummary {
   if (end - start === 2 && buffer[start] === 0 && buffer[start + 1] === 0) return PLAIN_TRANSIENT;
+  if (end - start === 3 && buffer[start] === DELIVERY_MODE_BIT && buffer[start + 1] === 0)
+    return buffer[start + 2] === 2 ? PLAIN_PERSISTENT : PLAIN_TRANSIENT;
   const reader = new ByteReader(buffer, start, end);
   let { persistent, priority, expiration, replyTo, userId } = PLAIN_TRANSIENT;
   let found = 0;

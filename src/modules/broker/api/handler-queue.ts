@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import Denque from 'denque';
 
 /** The deliveries that may be waiting for their handlers, or inside them, at once. */

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { FieldValue } from '../../../codec/field-table.js';
 import { preconditionFailed } from '../broker-error.js';
 import type { Message } from './message.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { ByteReader } from '../../../codec/byte-reader.js';
 import { ByteWriter } from '../../../codec/byte-writer.js';
 import { copyBytes } from '../../../codec/copy-bytes.js';

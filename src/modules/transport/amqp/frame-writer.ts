@@ -44,7 +44,9 @@ export class FrameWriter {
     const { addressStart, addressEnd } = message;
     let at = this.frame(FRAME.method, channel, 4 + consumerTag.length + 9 + addressEnd - addressStart);
     const { buffer } = this.output;
-    at = copyBytes(consumerTag, 0, consumerTag.length, buffer, putUint32(buffer, at, DELIVER));
+    at = putUint32(buffer, at, DELIVER);
+    buffer.set(consumerTag, at);
+    at += consumerTag.length;
     at = putUint32(buffer, putUint32(buffer, at, deliveryTag / 2 ** 32), deliveryTag);
     buffer[at] = redelivered ? 1 : 0;
     copyBytes(message.buffer, addressStart, addressEnd, buffer, at + 1);

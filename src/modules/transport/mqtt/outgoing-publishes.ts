@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import Denque from 'denque';
 import type { QoS } from 'mqtt-packet';
 import { encodeFieldTable } from '../../../codec/field-table.js';
@@ -135,8 +136,9 @@ export class OutgoingPublishes {
 
   /** Sends what the client has room for, over as many turns of the event loop as that takes. */
   sendWaiting(): void {
-    const { client, connection } = this.context;
+    const { client, connection, session } = this.context;
     if (!this.started || this.paused) return;
+    if (this.waiting.isEmpty() && this.resends.isEmpty() && session.backlog.isEmpty) return;
     const hadRoom = this.hasRoom;
     const endsAtMs = performance.now() + MAX_TURN_MS;
     while (!connection.closing && connection.socket.output.writable && this.sendNext()) {

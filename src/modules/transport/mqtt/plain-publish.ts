@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { IPublishPacket, QoS } from 'mqtt-packet';
 import { copyBytes } from '../../../codec/copy-bytes.js';
 

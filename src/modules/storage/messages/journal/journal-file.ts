@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { copyBytes } from '../../../../codec/copy-bytes.js';
 import type { Message } from '../../../broker/message/message.js';
 import type { StoredMessage } from '../../../broker/ports/message-store.js';
 import { FRAME_HEADER_BYTES } from '../format/frames.js';
@@ -148,6 +147,7 @@ export class JournalFile {
   private operation(code: number, key: Buffer, argumentBytes: number): number {
     this.code(code);
     const at = this.image.reserve(SERIES_KEY_BYTES + argumentBytes);
-    return copyBytes(key, 0, SERIES_KEY_BYTES, this.image.tail.bytes, at);
+    this.image.tail.bytes.set(key, at);
+    return at + SERIES_KEY_BYTES;
   }
 }

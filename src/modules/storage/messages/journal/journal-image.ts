@@ -38,6 +38,7 @@ export class JournalImage {
   tailAt = 0;
   private readonly blocks: FrameBuffer[];
   private readonly starts = [0];
+  private lastIndex = 0;
   private summed: { readonly header: FrameHeader; end: number } | undefined = undefined;
 
   /** It begins with `bytes`, which it keeps. */
@@ -146,7 +147,11 @@ export class JournalImage {
     return this.pieces(start, start + FRAME_HEADER_BYTES)[0]!;
   }
 
+  /** A checkpoint reads in order, so the block of the last read is tried first. */
   private blockIndexOf(offset: number): number {
-    return lowerBound(this.starts, offset + 1) - 1;
+    const { lastIndex } = this;
+    const within = offset - this.starts[lastIndex]!;
+    if (within >= 0 && within < this.blocks[lastIndex]!.size) return lastIndex;
+    return (this.lastIndex = lowerBound(this.starts, offset + 1) - 1);
   }
 }
