@@ -276,7 +276,16 @@ export function describeTopologyStore(name: string, provision: Provision<Topolog
   function definitions(vhost: string, digit: string) {
     const [id, name] = [digit.repeat(32), "Ünï'code"];
     return {
-      vhost: { name: vhost, description: 'a test', tracing: true, maxConnections: 0, maxQueues: null },
+      vhost: {
+        name: vhost,
+        description: 'a test',
+        tags: ['a'],
+        defaultQueueType: 'quorum',
+        protectedFromDeletion: true,
+        tracing: true,
+        maxConnections: 0,
+        maxQueues: null,
+      },
       exchange: { vhost, name, type: 'topic', internal: true, ...flags },
       queue: { id, vhost, name, exclusive: false, paused: false, declaredBy: 'guest', ...flags },
       binding: {
