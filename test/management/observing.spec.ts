@@ -326,22 +326,27 @@ test('starts the history of a restarted broker at its real depth', async () => {
 });
 
 test('calls for attention to paused and failing queues, and not to one behind a wait queue', async () => {
-  const { api, channel: open } = await startManaged();
+  const { api, clock, channel: open } = await startManaged();
   const channel = await open();
   const deadLettersTo = (name: string) => ({ deadLetterExchange: '', deadLetterRoutingKey: name });
   await channel.assertQueue('wait', { messageTtl: 60_000, ...deadLettersTo('work') });
   await channel.assertQueue('expiring', { messageTtl: 60_000, ...deadLettersTo('expired') });
+  await channel.assertQueue('later', { messageTtl: 60_000, ...deadLettersTo('idle') });
   await channel.assertQueue('failing', { arguments: { 'x-retry-delays': [60_000] } });
-  for (const name of ['work', 'expired', 'paused']) await channel.assertQueue(name);
+  for (const name of ['work', 'expired', 'idle', 'paused']) await channel.assertQueue(name);
   await api.post('queues/%2F/paused/pause');
   await channel.prefetch(1);
   for (const name of ['work', 'paused']) await channel.collect(name);
-  for (const name of ['work', 'work', 'expired', 'paused', 'failing']) await channel.put(name, 'm');
+  for (const name of ['work', 'work', 'expiring', 'expired', 'idle', 'paused', 'failing'])
+    await channel.put(name, 'm');
+  await channel.get('expiring', { noAck: true });
+  clock.skip(5000);
   channel.nack((await channel.get('failing')) || undefined!);
   await eventually(async () =>
     expect(await api.get('queues?attention=true&columns=name,attention')).toEqual([
       { name: 'expired', attention: ['dead_letters'] },
       { name: 'failing', attention: ['retrying'] },
+      { name: 'idle', attention: ['no_consumers'] },
       { name: 'paused', attention: ['paused'] },
     ]),
   );

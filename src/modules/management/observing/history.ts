@@ -112,6 +112,11 @@ export class History {
     return this.between(subjects, this.tick - 1, this.tick).rates;
   }
 
+  /** Whether it had delivered any message since it was opened, when it was last read. */
+  hasDelivered(queue: DeclaredQueue): boolean {
+    return this.track(queue).latest.delivered > 0;
+  }
+
   /** It grew in both halves of the last minute, which a single burst does not. */
   isGrowing(queue: DeclaredQueue, now: Reading): boolean {
     const ago = (ticks: number): number => backlogOf(this.at([queue], this.tick - ticks));

@@ -23,9 +23,11 @@ function followingView({ stream, offset, lag, lagAgeMs, missed }: FollowStatus):
   };
 }
 
-/** The queues that get dead letters from any queue, and those that get them from one with a TTL. */
+/** The queues that get dead letters, by the kind of queue that sends them. */
 interface DeadLetterTargets {
-  readonly all: Set<string>;
+  /** From any but a wait queue, which has a TTL and from which nobody takes messages. */
+  readonly ofWork: Set<string>;
+  /** From any with a TTL. */
   readonly ofExpiry: Set<string>;
 }
 
@@ -106,13 +108,13 @@ export class QueueViews {
 
   /**
    * Dead-lettering also serves to delay: messages expire from a wait queue into the one where the work is done.
-   * That one is known by its consumers, or by sending its own failures on.
+   * That one is known by getting them only from wait queues, by its consumers, or by sending its own failures on.
    */
   private holdsDeadLetters(vhost: VirtualHost, { name, settings }: DeclaredQueue, consumers = 0): boolean {
     if (name.endsWith(deadLetterQueueName(''))) return true;
-    const { all, ofExpiry } = this.targetsIn(vhost);
+    const { ofWork, ofExpiry } = this.targetsIn(vhost);
     const isBehindWait = ofExpiry.has(name) && settings.deadLetterExchange !== undefined;
-    return all.has(name) && consumers === 0 && !isBehindWait;
+    return ofWork.has(name) && consumers === 0 && !isBehindWait;
   }
 
   private targetsIn(vhost: VirtualHost): DeadLetterTargets {
@@ -120,10 +122,11 @@ export class QueueViews {
       const sources = [...vhost.queues.values()].filter(
         ({ settings }) => settings.deadLetterExchange !== undefined,
       );
-      const expiring = sources.filter(({ settings }) => settings.get(MESSAGE_TTL) !== undefined);
+      const expires = ({ settings }: DeclaredQueue): boolean => settings.get(MESSAGE_TTL) !== undefined;
+      const working = sources.filter((queue) => !expires(queue) || this.history.hasDelivered(queue));
       this.targets.set(vhost, {
-        all: deadLetterQueuesOf(vhost, sources),
-        ofExpiry: deadLetterQueuesOf(vhost, expiring),
+        ofWork: deadLetterQueuesOf(vhost, working),
+        ofExpiry: deadLetterQueuesOf(vhost, sources.filter(expires)),
       });
     }
     return this.targets.get(vhost)!;
