@@ -48,6 +48,11 @@ export async function request<Answer = void>(
   return (await call<Answer>(method, url, { body, signal })).thing;
 }
 
+/** For a question that changes nothing, and is a POST only because it needs a body. */
+export async function inquire<Answer>(url: string, body: object, signal?: AbortSignal): Promise<Answer> {
+  return (await call<Answer>('POST', url, { body, signal, acts: false })).thing;
+}
+
 /** The broker refuses this if the thing exists, which a plain request would replace. */
 export async function create(url: string, body: object, method: Method = 'PUT'): Promise<void> {
   await call(method, url, { body, conditions: { 'If-None-Match': '*' } });
@@ -69,6 +74,8 @@ interface Sending {
   readonly body?: unknown;
   readonly signal?: AbortSignal;
   readonly conditions?: Record<string, string>;
+  /** Whether it may change anything. By default, all but a GET may. */
+  readonly acts?: boolean;
 }
 
 async function call<Thing>(method: Method, url: string, sending: Sending): Promise<Versioned<Thing>> {
@@ -81,15 +88,12 @@ async function call<Thing>(method: Method, url: string, sending: Sending): Promi
     return { thing: (text ? JSON.parse(text) : undefined) as Thing, version: headers.get('etag') ?? '' };
   const refusal = refusalIn(text);
   const reason = refusal?.detail ?? refusal?.reason;
-  if (reason === undefined && GATEWAY_STATUSES.includes(status)) throw unreachable(method);
+  if (reason === undefined && GATEWAY_STATUSES.includes(status)) throw unreachable(method, sending);
   throw new ApiError(status, reason ?? `The broker answered with status ${status}.`, refusal);
 }
 
-async function send(
-  method: Method,
-  url: string,
-  { body, signal, conditions }: Sending,
-): Promise<[Response, text: string]> {
+async function send(method: Method, url: string, sending: Sending): Promise<[Response, text: string]> {
+  const { body, signal, conditions } = sending;
   const timeout = AbortSignal.timeout(method === 'GET' ? TIMEOUT_MS.read : TIMEOUT_MS.write);
   try {
     const response = await fetch(`api/${url}`, {
@@ -104,12 +108,12 @@ async function send(
     });
     return [response, await response.text()];
   } catch {
-    throw unreachable(method);
+    throw unreachable(method, sending);
   }
 }
 
-function unreachable(method: Method): ApiError {
-  const doubt = method === 'GET' ? '' : ' It may or may not have acted on this.';
+function unreachable(method: Method, { acts = method !== 'GET' }: Sending): ApiError {
+  const doubt = acts ? ' It may or may not have acted on this.' : '';
   return new ApiError(UNREACHABLE, `The broker did not answer.${doubt}`);
 }
 

@@ -6,8 +6,6 @@ import { Problem } from './loaded';
 import { isSecondClick, isSecondPress } from './presses';
 import { type Report, useAnnounce } from './toasts';
 
-export { Modal };
-
 interface Props {
   /** Of the button that opens the dialog. */
   readonly label: string;

@@ -37,7 +37,7 @@ export function Modal({ title, close, wide, children }: ModalProps): ReactNode {
   return (
     <Dialog.Root open onOpenChange={close} disablePointerDismissal={!wide}>
       <Dialog.Portal>
-        <Dialog.Backdrop className="backdrop" />
+        <Dialog.Backdrop className="backdrop" forceRender />
         <Dialog.Popup className={wide ? 'modal wide' : 'modal'}>
           <Dialog.Title>{title}</Dialog.Title>
           <Dialogs>{children}</Dialogs>

@@ -5,8 +5,12 @@ import type { Paged } from '../api/types';
 import { valueText } from '../format';
 import { type Parameters, useView } from '../location';
 import { Loaded } from './loaded';
-import { type Order, PAGE_SIZE, Pager, Table, type TableProps } from './table';
+import { Pager } from './pagers';
+import { type Order, PAGE_SIZE, Table, type TableProps } from './table';
 import { ViewInput } from './view-input';
+
+/** How far the broker pages into a list that a queue keeps, such as that of its schedules. */
+export const MAX_QUEUE_LIST_OFFSET = 10_000;
 
 type Props<Row> = Omit<TableProps<Row>, 'rows' | 'sorting'> & {
   /** Starts the names of its parameters in the URL, on a page that has other lists or searches. */
@@ -53,7 +57,7 @@ export function Listing<Row>({
   filter,
   refreshMs,
   ...props
-}: Props<Row> & { path: string; filter?: Parameters; refreshMs?: number }): ReactNode {
+}: Props<Row> & { path: string; filter?: Parameters; refreshMs?: number; maxOffset?: number }): ReactNode {
   const list = useListView(props);
   const { text, search, order, page } = list;
   const query = useApi<Paged<Row>>(
@@ -146,8 +150,9 @@ function Controls({
 function Rows<Row>({
   list: { text, search, order, page, change },
   total,
+  maxOffset,
   ...table
-}: Omit<TableProps<Row>, 'sorting'> & { list: ListView; total: number }): ReactNode {
+}: Omit<TableProps<Row>, 'sorting'> & { list: ListView; total: number; maxOffset?: number }): ReactNode {
   const sortBy = ({ by, descending }: Order): void => change({ sort: by, descending, page: undefined });
   return (
     <>
@@ -156,7 +161,7 @@ function Rows<Row>({
         empty={text ? `No ${search.by} contains “${text}”.` : table.empty}
         sorting={{ order, change: sortBy }}
       />
-      <Pager page={page} total={total} turnTo={(next) => change({ page: next })} />
+      <Pager page={page} total={total} maxOffset={maxOffset} turnTo={(next) => change({ page: next })} />
     </>
   );
 }

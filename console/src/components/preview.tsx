@@ -1,6 +1,6 @@
 import { keepPreviousData, useQuery } from '@tanstack/react-query';
 import { type ReactNode, useEffect, useEffectEvent, useRef, useState } from 'react';
-import { request } from '../api/request';
+import { inquire } from '../api/request';
 import { Answers, Check } from './fields';
 
 const TYPING_PAUSE_MS = 250;
@@ -51,7 +51,7 @@ export function Preview<Answer>({ of: { ask, risks }, children }: Props<Answer>)
   const { question, unreadable } = asked;
   const { data, error, isPlaceholderData } = useQuery({
     queryKey: ['preview', question],
-    queryFn: ({ signal }) => request<Answer>('POST', question!.url, question!.body, signal),
+    queryFn: ({ signal }) => inquire<Answer>(question!.url, question!.body, signal),
     enabled: !!question,
     refetchInterval: false,
     placeholderData: keepPreviousData,
@@ -88,6 +88,6 @@ export async function requireConsent<Answer>(
 ): Promise<void> {
   const question = ask(answers);
   if (!question || answers.text('consent') === JSON.stringify(question)) return;
-  if (risks?.(await request<Answer>('POST', question.url, question.body)).length)
+  if (risks?.(await inquire<Answer>(question.url, question.body)).length)
     throw new Error('Nothing was changed. Read the warning, and tick the box under it to go ahead.');
 }

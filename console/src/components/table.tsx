@@ -74,30 +74,6 @@ function Heading<Row>({
   );
 }
 
-interface PagerProps {
-  readonly page: number;
-  readonly total: number;
-  readonly turnTo: (page: number) => void;
-}
-
-export function Pager({ page, total, turnTo }: PagerProps): ReactNode {
-  if (total <= PAGE_SIZE) return null;
-  const last = Math.min(page * PAGE_SIZE, total);
-  return (
-    <div className="row pager">
-      <span className="muted">
-        {count((page - 1) * PAGE_SIZE + 1)}–{count(last)} of {count(total)}
-      </span>
-      <button disabled={page === 1} onClick={() => turnTo(page - 1)}>
-        Previous
-      </button>
-      <button disabled={last === total} onClick={() => turnTo(page + 1)}>
-        Next
-      </button>
-    </div>
-  );
-}
-
 export function Quantity({
   value = 0,
   format = count,

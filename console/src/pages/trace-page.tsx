@@ -10,7 +10,8 @@ import { LocalListing } from '../components/listing';
 import { Empty, Loaded } from '../components/loaded';
 import { UnreachableNodes } from '../components/unreachable';
 import { InOneVhost, VhostPicker } from '../components/vhost';
-import { duration, fromNow, moment } from '../format';
+import { RelativeTime } from '../components/relative-time';
+import { duration, moment } from '../format';
 import { withQuery } from '../location';
 import { useTag } from '../shell/session';
 import { MessageSearch, useMessageSearch } from './messages/message-search';
@@ -117,7 +118,7 @@ function Recent({ vhost, events }: Props): ReactNode {
           kind: 'name',
           cell: ({ queue }) => queue && <QueueLink vhost={vhost} name={queue} />,
         },
-        { title: 'When', sort: 'at', kind: 'number', cell: ({ at }) => fromNow(at) },
+        { title: 'When', sort: 'at', kind: 'number', cell: ({ at }) => <RelativeTime epochMs={at} /> },
       ]}
       rows={[...lastSteps.values()]}
       identify={(event) => event.message_id ?? event.key}

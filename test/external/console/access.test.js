@@ -146,8 +146,18 @@ test('shows an alarm and a lost broker, and recovers by itself', async (t) => {
   const broker = await startBroker('--memory-limit-bytes', '1');
   t.after(() => broker.remove());
   const tab = await openTab(t, suite.browser, broker.url);
-  await tab.visit('/');
+  await broker.api('PUT', 'queues/%2F/reports', { durable: true });
+  const schedule = { id: 'hourly', cron: null, every_ms: 3_600_000, next_tick_at: 0, last_tick_at: null };
+  // The alarm would refuse a real schedule.
+  await tab.route('**/schedules?*', (route) =>
+    route.fulfill({ json: { items: [schedule], filtered_count: 1, total_count: 1 } }),
+  );
+  await tab.visit('/queues/queue', { name: 'reports', tab: 'schedules' });
   await tab.logIn();
+  await tab.sees('an alarm blocks publishing', tab.getByRole('region', { name: 'Schedules' }));
+  await tab.row('hourly').waitFor();
+  assert.equal(await tab.getByRole('button', { name: /Run now|Publish/ }).count(), 0);
+  await tab.link('Overview').click();
   await tab.sees('Memory is over its limit.');
   const outage = tab.getByText('The broker is out of reach.');
   await tab.context().setOffline(true);

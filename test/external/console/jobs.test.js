@@ -145,3 +145,15 @@ test('names the limit that holds a queue back, and lists its fair keys by backlo
   await tab.button('Pause').click();
   await tab.getByText('held by key active limit').waitFor({ state: 'detached' });
 });
+
+test('offers no page of fair keys beyond the last that the broker gives', async (t) => {
+  const { channel } = suite;
+  await channel.assertQueue('tenants');
+  for (const key of range(10_051))
+    channel.sendToQueue('tenants', Buffer.alloc(0), { headers: { 'x-fair-key': `${key}` } });
+  await channel.waitForConfirms();
+  const tab = await open(t, 'tenants', { tab: 'keys', page: 200 });
+  await tab.button('Next').click();
+  await tab.sees('10,001–10,050 of 10,051. For the rest, search or reverse the order.');
+  assert.ok(await tab.button('Next').isDisabled());
+});

@@ -105,6 +105,8 @@ test('edits and redrives what failed in a Nest handler', async (t) => {
   await tab.link('welcome').click();
   await tab.button('Edit and redrive').click();
   const [form, body] = [tab.dialog('Edit welcome'), tab.getByLabel('New body')];
+  await form.waitFor();
+  assert.equal(await tab.locator('.backdrop').count(), 2);
   const fixed = (await body.inputValue()).replace('ada', 'ada@example.com');
   await body.fill(fixed.slice(1));
   await tab.button('Redrive', form).click();
@@ -217,6 +219,22 @@ test('searches all states with progress, and offers someone who only looks no ac
   await tab.button('Find').click();
   await tab.sees('ready', tab.row('died'));
   assert.equal(await tab.getByRole('button', { name: /Redrive|Delete|Purge/ }).count(), 0);
+
+  await tab.route('**/search', (route) => route.abort());
+  await tab.getByLabel('Search for').fill('999999');
+  await tab.button('Find').click();
+  await tab.sees(/^The broker did not answer\.$/);
+});
+
+test('a search of all states shows its buttons whole on a laptop', async (t) => {
+  const { channel } = suite;
+  await Promise.all(['wide', 'wide.dlq'].map((name) => channel.assertQueue(name)));
+  await channel.put('wide', 'found', { headers: { 'x-deliver-after': 3_500_000 } });
+  await channel.put('wide.dlq', 'found', failedIn('wide'));
+  const tab = await openQueue(t, 'wide', { tab: 'ready', find: 'found' });
+  await tab.sees('dead letter in wide.dlq');
+  const list = tab.getByRole('group', { name: 'Messages' });
+  assert.ok(await list.evaluate(({ scrollWidth, clientWidth }) => scrollWidth <= clientWidth));
 });
 
 test('offers no message action that a stream or an exclusive queue would refuse', async (t) => {

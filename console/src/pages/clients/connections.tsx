@@ -10,7 +10,8 @@ import { Listing, LocalListing } from '../../components/listing';
 import { Loaded } from '../../components/loaded';
 import { Quantity } from '../../components/table';
 import { useVhostColumn } from '../../components/vhost';
-import { fromNow, moment, plural, valueText, yesNo } from '../../format';
+import { RelativeTime } from '../../components/relative-time';
+import { moment, plural, valueText, yesNo } from '../../format';
 import { useView } from '../../location';
 import { hasTag, useIsCluster, UserContext } from '../../shell/session';
 import { CHANNEL_COLUMNS } from './channels';
@@ -66,7 +67,7 @@ export function Connections(): ReactNode {
           title: 'Opened',
           kind: 'number',
           sort: 'connected_at',
-          cell: ({ connected_at }) => fromNow(connected_at),
+          cell: ({ connected_at }) => <RelativeTime epochMs={connected_at} />,
         },
       ]}
       identify={({ name }) => name}

@@ -1,6 +1,7 @@
 import type { ReactNode } from 'react';
 import { answerIn, exchangePath, request } from '../../api/request';
 import { Action } from '../../components/action';
+import { Blocked, useIsBlocked } from '../../components/alarms';
 import { type Answers, TextArea, TextField } from '../../components/fields';
 import type { Report } from '../../components/toasts';
 import { count, exchangeLabel } from '../../format';
@@ -39,6 +40,7 @@ function reportOf({ routed, accepted_by: takers, duplicate_in = [], refused_by =
 }
 
 export function Publish({ vhost, exchange, routingKey, headers }: Props): ReactNode {
+  if (useIsBlocked()) return <Blocked />;
   const publish = async (answers: Answers): Promise<Report> => {
     const message = {
       routing_key: answers.text('key'),

@@ -4,13 +4,14 @@ import { useApi } from '../../api/queries';
 import type { QueueDetails } from '../../api/types';
 import { queueUrl } from '../../components/links';
 import { Loaded } from '../../components/loaded';
+import { LinkedPager } from '../../components/pagers';
 import { type Column, PAGE_SIZE, Table } from '../../components/table';
 import { ViewInput } from '../../components/view-input';
 import { count } from '../../format';
 import { useView } from '../../location';
 import { END_STATES, jobPath, type Outcome, RESULT_CHARS } from './job';
 import { OutcomeText, StateBadge } from './job-cells';
-import { emptyText, LinkedPager, StateFilter } from './list-controls';
+import { emptyText, StateFilter } from './list-controls';
 
 const [SEARCH, STATE, FROM] = ['children.search', 'children.state', 'children.from'];
 export const NO_CHILD_VIEW = { [SEARCH]: undefined, [STATE]: undefined, [FROM]: undefined };

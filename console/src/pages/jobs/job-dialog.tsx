@@ -2,7 +2,7 @@ import type { ReactNode } from 'react';
 import { useApi } from '../../api/queries';
 import { statusOf } from '../../api/request';
 import type { QueueDetails } from '../../api/types';
-import { Modal } from '../../components/action';
+import { Modal } from '../../components/dialogs';
 import { Facts } from '../../components/layout';
 import { Empty, Loaded } from '../../components/loaded';
 import { DatedTime } from '../../components/relative-time';

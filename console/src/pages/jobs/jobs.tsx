@@ -6,6 +6,7 @@ import type { QueueDetails } from '../../api/types';
 import { Card, Facts } from '../../components/layout';
 import { queueUrl } from '../../components/links';
 import { Empty, Loaded } from '../../components/loaded';
+import { LinkedPager } from '../../components/pagers';
 import { RelativeTime } from '../../components/relative-time';
 import { type Column, PAGE_SIZE, Quantity, Table, type TableProps } from '../../components/table';
 import { ViewInput } from '../../components/view-input';
@@ -15,7 +16,7 @@ import { CancelJob } from './cancel-job';
 import { type Job, JOB_STATES, jobPath, RESULT_CHARS } from './job';
 import { JobProgress, OutcomeText, StateBadge } from './job-cells';
 import { JobDialog, noSuchJob } from './job-dialog';
-import { emptyText, LinkedPager, StateFilter } from './list-controls';
+import { emptyText, StateFilter } from './list-controls';
 
 export function Jobs({ queue }: { queue: QueueDetails }): ReactNode {
   const { find, job } = useView().view;

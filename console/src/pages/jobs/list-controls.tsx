@@ -24,23 +24,6 @@ export function StateFilter({ parameter, resets, states }: FilterProps): ReactNo
   );
 }
 
-/** For a list whose pages the broker links, and does not number. The browser's Back gives the one before. */
-export function LinkedPager({ parameter, next }: { parameter: string; next: number | null }): ReactNode {
-  const { view, change } = useView();
-  const isFirst = view[parameter] === undefined;
-  if (isFirst && next === null) return null;
-  return (
-    <div className="row pager">
-      <button disabled={isFirst} onClick={() => change({ [parameter]: undefined }, { remember: true })}>
-        First
-      </button>
-      <button disabled={next === null} onClick={() => change({ [parameter]: next! }, { remember: true })}>
-        Next
-      </button>
-    </div>
-  );
-}
-
 /** An empty page says nothing of what lies before it, or of what the broker has not looked at yet. */
 export function emptyText(nouns: string, isFirst: boolean, next: number | null): string {
   if (next !== null) return `No ${nouns} so far. Press Next to look on.`;

@@ -3,7 +3,7 @@ import { useApi } from '../../api/queries';
 import { queuePath } from '../../api/request';
 import type { Hold, QueueDetails } from '../../api/types';
 import { Badge, Card } from '../../components/layout';
-import { Listing } from '../../components/listing';
+import { Listing, MAX_QUEUE_LIST_OFFSET } from '../../components/listing';
 import { type Column, Quantity } from '../../components/table';
 import { HOLDS } from './holds';
 
@@ -47,6 +47,7 @@ export function FairKeys({ queue }: { queue: QueueDetails }): ReactNode {
       )}
       <Listing
         path={path}
+        maxOffset={MAX_QUEUE_LIST_OFFSET}
         label="Fair keys"
         search={{ by: 'key', fields: ['key'] }}
         order={{ by: 'messages_ready', descending: true }}

@@ -2,6 +2,7 @@ import type { ReactNode } from 'react';
 import { queuePath, request } from '../../api/request';
 import type { Message, Outcome, QueueDetails } from '../../api/types';
 import { Action, QuickAction } from '../../components/action';
+import { Blocked, useIsBlocked } from '../../components/alarms';
 import { type Answers, TextArea } from '../../components/fields';
 import { binaryOf, editedBody } from './body-text';
 
@@ -67,7 +68,9 @@ export function MessageActions(props: Props): ReactNode {
 export function EditAndRedrive(props: Props): ReactNode {
   const { queue, message } = props;
   const { id, payload, truncated, original_queue: origin } = message;
+  const isBlocked = useIsBlocked(queue.node);
   if (!isDeadLetter(queue, message) || !mayRedrive(queue) || truncated || binaryOf(message)) return null;
+  if (isBlocked) return <Blocked />;
   const perform = async (answers: Answers): Promise<string> => {
     await act(props, `${id}/redrive`, { payload: editedBody(payload, answers.verbatim('body')) });
     return `Redrove ${nameOf(message)} to ${origin}, with the new body.`;

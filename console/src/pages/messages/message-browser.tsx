@@ -3,6 +3,7 @@ import { type ReactNode, useEffect } from 'react';
 import type { MessageState, QueueDetails } from '../../api/types';
 import { Card } from '../../components/layout';
 import { Loaded } from '../../components/loaded';
+import { LinkedPager } from '../../components/pagers';
 import { count, plural } from '../../format';
 import { useView } from '../../location';
 import { MessageDialog } from './message-dialog';
@@ -57,8 +58,6 @@ export function MessageBrowser({ queue, state, depth }: Props): ReactNode {
   const shown = query.isError ? undefined : query.data;
   const isWholeList = !isFiltered && from === undefined && cursor === undefined && shown?.cursor === null;
   const isOutdated = isWholeList && !isBare && !query.isFetching && shown.items.length !== depth;
-  const turn = (page: SearchPage): void =>
-    change({ cursor: page.cursor!, searched: searchedThrough(page) }, { remember: true });
   return (
     <Card
       title={search ? 'Messages in all states' : 'Messages'}
@@ -79,16 +78,11 @@ export function MessageBrowser({ queue, state, depth }: Props): ReactNode {
           The count has changed since this list was read. Press Refresh to read it again.
         </p>
       )}
-      {(cursor !== undefined || shown?.cursor) && (
-        <div className="row pager">
-          <button disabled={cursor === undefined} onClick={() => change(FIRST_PAGE, { remember: true })}>
-            First
-          </button>
-          <button disabled={!shown?.cursor} onClick={() => turn(shown!)}>
-            Next
-          </button>
-        </div>
-      )}
+      <LinkedPager
+        parameter="cursor"
+        next={shown?.cursor ?? null}
+        carried={{ searched: shown && searchedThrough(shown) }}
+      />
       {view.message && (
         <MessageDialog
           queue={queue}

@@ -3,11 +3,12 @@ import { Link } from 'react-router';
 import { useApi } from '../../api/queries';
 import { queuePath } from '../../api/request';
 import type { Message, MessagePage, QueueDetails } from '../../api/types';
-import { Modal } from '../../components/action';
+import { Modal } from '../../components/dialogs';
 import { Facts, FieldTable } from '../../components/layout';
 import { ExchangeLink, QueueLink } from '../../components/links';
 import { Empty, Loaded } from '../../components/loaded';
-import { count, fromNow, moment, valueText } from '../../format';
+import { DatedTime } from '../../components/relative-time';
+import { count, valueText } from '../../format';
 import { withQuery } from '../../location';
 import { EditAndRedrive, MessageActions, nameOf } from './message-actions';
 import { MAX_BODY_BYTES, MessageBody } from './message-body';
@@ -75,7 +76,6 @@ function Details({ vhost, message }: { vhost: string; message: Message }): React
   );
   // A stream does not count how often a message was read.
   const deliveries = message.offset === undefined ? count(message.delivery_count) : undefined;
-  const when = (epochMs: number): string => `${moment(epochMs)} (${fromNow(epochMs)})`;
   return (
     <>
       {message.error && <p className="notice bad">{message.error}</p>}
@@ -90,9 +90,9 @@ function Details({ vhost, message }: { vhost: string; message: Message }): React
           ],
           ['Exchange', <ExchangeLink vhost={vhost} name={exchange ?? message.exchange} />],
           ['Routing key', key ?? message.routing_key],
-          ['Arrived', when(message.enqueued_at)],
+          ['Arrived', <DatedTime epochMs={message.enqueued_at} />],
           message.offset === undefined ? ['Number', `#${message.id}`] : ['Offset', count(message.offset)],
-          ['Due', message.due_at === null ? undefined : when(message.due_at)],
+          ['Due', message.due_at === null ? undefined : <DatedTime epochMs={message.due_at} />],
           attempts === undefined ? ['Deliveries', deliveries] : ['Attempt', attempts],
           ['Properties', <FieldTable table={properties} />],
           ['Headers', <FieldTable table={headers} />],

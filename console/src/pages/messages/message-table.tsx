@@ -2,8 +2,9 @@ import type { ReactNode } from 'react';
 import { Link } from 'react-router';
 import type { Message, QueueDetails } from '../../api/types';
 import { queueUrl } from '../../components/links';
+import { RelativeTime } from '../../components/relative-time';
 import { type Column, Table } from '../../components/table';
-import { bytes, fromNow, moment } from '../../format';
+import { bytes, moment } from '../../format';
 import { useView } from '../../location';
 import { binaryOf } from './body-text';
 import { MessageActions, nameOf } from './message-actions';
@@ -62,13 +63,14 @@ export function MessageTable({ queue, messages, showsState, empty }: Props): Rea
     {
       title: 'Arrived',
       kind: 'number',
-      cell: ({ offset, enqueued_at: atMs }) => (offset === undefined ? time(atMs) : moment(atMs)),
+      cell: ({ offset, enqueued_at: atMs }) =>
+        offset === undefined ? <RelativeTime epochMs={atMs} /> : moment(atMs),
     },
     {
       title: 'Due',
       kind: 'number',
       hidden: messages.every((message) => message.due_at === null),
-      cell: (message) => message.due_at !== null && time(message.due_at),
+      cell: (message) => message.due_at !== null && <RelativeTime epochMs={message.due_at} />,
     },
     {
       title: 'Actions',
@@ -93,8 +95,4 @@ function preview(message: Message): ReactNode {
   if (payload_bytes === 0) return <span className="muted">empty</span>;
   if (binaryOf(message)) return <span className="muted">binary, {bytes(payload_bytes)}</span>;
   return <code className="clamped">{truncated ? `${payload}…` : payload}</code>;
-}
-
-function time(epochMs: number): ReactNode {
-  return <span title={moment(epochMs)}>{fromNow(epochMs)}</span>;
 }

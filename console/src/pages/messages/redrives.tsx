@@ -4,8 +4,9 @@ import { useApi } from '../../api/queries';
 import { queuePath, request } from '../../api/request';
 import type { Outcome, QueueDetails } from '../../api/types';
 import { Action, QuickAction } from '../../components/action';
+import { RelativeTime } from '../../components/relative-time';
 import { type Report, useAnnounce } from '../../components/toasts';
-import { count, fromNow, plural } from '../../format';
+import { count, plural } from '../../format';
 
 const POLL_MS = 250;
 /** A redrive that ends within so many polls is reported by its dialog, like any other action. */
@@ -111,7 +112,7 @@ export function Redrives({ queue }: { queue: QueueDetails }): ReactNode {
       ))}
       {last && (
         <p className={wentWell(last) ? 'muted' : 'notice warn'}>
-          The last redrive, {fromNow(last.ended_at!)}: {outcomeOf(last)}
+          The last redrive, <RelativeTime epochMs={last.ended_at!} />: {outcomeOf(last)}
         </p>
       )}
     </>

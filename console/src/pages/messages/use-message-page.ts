@@ -1,6 +1,6 @@
 import { useQuery, type UseQueryResult } from '@tanstack/react-query';
 import { useRef, useState } from 'react';
-import { isUnreachable, queuePath, request } from '../../api/request';
+import { inquire, isUnreachable, queuePath } from '../../api/request';
 import type { Message, QueueDetails } from '../../api/types';
 import { PAGE_SIZE } from '../../components/table';
 
@@ -46,7 +46,7 @@ export function useMessagePage(
       for (let page: SearchPage | undefined; ;) {
         const { items = [], scanned = 0, cursor: from = cursor } = page ?? {};
         const body = { ...selection, cursor: from, limit: PAGE_SIZE - items.length, truncate: PREVIEW_BYTES };
-        const step = await request<SearchPage>('POST', path, body, signal);
+        const step = await inquire<SearchPage>(path, body, signal);
         page = { ...step, items: [...items, ...step.items], scanned: scanned + step.scanned };
         if (page.cursor === null || page.items.length >= PAGE_SIZE || isStopped.current) return page;
         setProgress({ key, page });

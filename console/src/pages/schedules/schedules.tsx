@@ -2,8 +2,9 @@ import type { ReactNode } from 'react';
 import { path, queuePath, request, statusOf } from '../../api/request';
 import type { QueueDetails } from '../../api/types';
 import { Action } from '../../components/action';
+import { Blocked, useIsBlocked } from '../../components/alarms';
 import { Badge, Card } from '../../components/layout';
-import { Listing } from '../../components/listing';
+import { Listing, MAX_QUEUE_LIST_OFFSET } from '../../components/listing';
 import { RelativeTime } from '../../components/relative-time';
 import { type Column, Quantity } from '../../components/table';
 import { exactDuration, moment } from '../../format';
@@ -23,6 +24,7 @@ interface Schedule {
 }
 
 export function Schedules({ queue }: { queue: QueueDetails }): ReactNode {
+  const isBlocked = useIsBlocked(queue.node);
   const columns: Array<Column<Schedule>> = [
     {
       title: 'Schedule',
@@ -53,13 +55,16 @@ export function Schedules({ queue }: { queue: QueueDetails }): ReactNode {
       title: 'Actions',
       kind: 'actions',
       hidden: !queue.allowed.write,
-      cell: (schedule) => <ScheduleActions queue={queue} schedule={schedule} />,
+      cell: (schedule) => (
+        <ScheduleActions queue={queue} schedule={schedule} mayRun={queue.allowed.publish && !isBlocked} />
+      ),
     },
   ];
   return (
-    <Card title="Schedules">
+    <Card title="Schedules" actions={isBlocked && <Blocked />}>
       <Listing
         path={`${queuePath(queue)}/schedules`}
+        maxOffset={MAX_QUEUE_LIST_OFFSET}
         label="Schedules"
         search={{ by: 'id', fields: ['id'] }}
         columns={columns}
@@ -96,7 +101,13 @@ function tick(epochMs: number, isUnfinished = false): ReactNode {
   );
 }
 
-function ScheduleActions({ queue, schedule }: { queue: QueueDetails; schedule: Schedule }): ReactNode {
+interface ActionProps {
+  readonly queue: QueueDetails;
+  readonly schedule: Schedule;
+  readonly mayRun: boolean;
+}
+
+function ScheduleActions({ queue, schedule, mayRun }: ActionProps): ReactNode {
   const { id, overlap, unfinished, by_decorator: isDecorated } = schedule;
   const act = (method: 'POST' | 'DELETE', route: string, outcome: string) => async (): Promise<string> => {
     await request(method, queuePath(queue) + path`/schedules/${id}` + route).catch((error: unknown) => {
@@ -106,7 +117,7 @@ function ScheduleActions({ queue, schedule }: { queue: QueueDetails; schedule: S
   };
   return (
     <>
-      {queue.allowed.publish && !(unfinished && overlap === 'skip') && (
+      {mayRun && !(unfinished && overlap === 'skip') && (
         <Action
           label="Run now"
           title={`Run ${id} now?`}

@@ -1,7 +1,7 @@
 import { keepPreviousData, useQuery, type UseQueryResult } from '@tanstack/react-query';
 import { type ReactNode, useMemo } from 'react';
 import { useAllowed, useApi } from '../../api/queries';
-import { exchangePath, path, request } from '../../api/request';
+import { exchangePath, inquire, path } from '../../api/request';
 import type { Binding, Exchange, Queue, Route } from '../../api/types';
 import { parseTable } from '../../components/fields';
 import { Card, Page } from '../../components/layout';
@@ -93,8 +93,7 @@ function useRoute(vhost: string): UseQueryResult<Route> {
   return useQuery({
     queryKey: ['route', vhost, exchange, key, headers],
     queryFn: ({ signal }) =>
-      request<Route>(
-        'POST',
+      inquire<Route>(
         `${exchangePath(vhost, exchange!)}/route`,
         { routing_key: key, headers: parseTable(headers, 'headers') },
         signal,
