@@ -41,6 +41,26 @@ describe('three nodes', () => {
     expect((await nestmq('status', '-n', 'c')).output).toContain(`OS PID: ${c.process.pid}`);
   });
 
+  it('spread the queues that many channels declare at once, and refuse one without the others', async () => {
+    const { model } = await openChannel(a.url);
+    const channels = await Promise.all(numbers(12).map(() => model.createChannel()));
+    const names = numbers(12).map((number) => `together-${number}`);
+    const other = await openChannel(a.url);
+    // PostgreSQL cannot store a NUL.
+    const refused = expect(other.assertQueue('together-\0')).rejects.toThrow();
+    await Promise.all(
+      channels.map(async (channel, index) => {
+        await channel.assertQueue(names[index]!);
+        await channel.bindQueue(names[index]!, 'amq.direct', 'together');
+      }),
+    );
+    await refused;
+    expect(new Set(await Promise.all(names.map(ownerOf)))).toEqual(new Set(['a', 'b', 'c']));
+    const elsewhere = await openChannel(c.url);
+    await elsewhere.send('amq.direct', 'together', 'm');
+    for (const name of names) expect(await elsewhere.deleteQueue(name)).toEqual({ messageCount: 1 });
+  });
+
   it('share a user, a virtual host and their removal at once', async () => {
     await api(a, 'PUT', 'vhosts/shop');
     await api(b, 'PUT', 'users/ann', { password: 'pw', tags: '' });
