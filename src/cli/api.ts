@@ -38,7 +38,7 @@ export class Api {
   private readonly authorization: string;
   private readonly timeoutMs: number;
 
-  constructor(flags: BrokerFlags) {
+  constructor(private readonly flags: BrokerFlags) {
     const env = withoutServiceLinks(process.env);
     const settings = resolveSettings(
       { dataDir: flags.dataDir, host: flags.host, managementPort: flags.managementPort },
@@ -84,6 +84,11 @@ export class Api {
         ? `Bearer ${local.token}`
         : `Basic ${Buffer.from(login).toString('base64')}`;
     this.timeoutMs = 1000 * flags.timeout;
+  }
+
+  /** For a command that runs for long, since a broker that has restarted has another token in its data directory. */
+  foundAgain(): Api {
+    return new Api(this.flags);
   }
 
   get<Answer>(path: string): Promise<Answer> {

@@ -1,4 +1,5 @@
 import { connect } from 'node:net';
+import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { ByteWriter } from '../../src/codec/byte-writer.js';
 import { SystemClock } from '../../src/common/system-clock.js';
@@ -7,7 +8,7 @@ import { wrapMove } from '../../src/modules/broker/message/moved-message.js';
 import { AmqpClient } from '../../src/modules/shovels/client/amqp-client.js';
 import { parseAmqpUri } from '../../src/modules/shovels/client/amqp-uri.js';
 import { openChannel } from '../support/broker.js';
-import { nestmq } from '../support/broker-process.js';
+import { nestmq, spawnBroker } from '../support/broker-process.js';
 import { onCleanup } from '../support/cleanup.js';
 import { eventually, until } from '../support/until.js';
 import { EVERYTHING, startManaged } from './api-client.js';
@@ -73,7 +74,7 @@ test('moves in order and byte for byte to another broker over TLS, through resta
   const message = Message.of(address, {}, body).withProperties(properties);
   await (await byteExactClient(from.url)).publishAll([{ address, message }]);
   await from.fill('in', numbers(1500));
-  const secure = `amqps://127.0.0.1:${to.portOf('amqps')}?cacertfile=${settings.tlsCa}`;
+  const secure = `amqps://127.0.0.1:${to.portOf('amqps')}?cacertfile=${settings.tlsCa}&fail_if_no_peer_cert=true&frame_max=8192&channel_max=10`;
   await from.shovel({ 'src-queue': 'in', 'dest-uri': [secure, to.url], 'dest-queue': 'out' });
   await from.reaches({ state: 'running', forwarded: 1501 });
   expect(await to.api.get('connections')).toContainEqual(expect.objectContaining({ ssl: true }));
@@ -291,5 +292,32 @@ test('migrate loses and reorders nothing that arrives while it waits for room, a
     code: 65,
     stdout: expect.stringContaining('Moved 5 messages from 2 queues, and 1 are left'),
     stderr: expect.stringMatching(/'polled'.*taken and not acked/),
+  });
+});
+
+test('migrate outlasts a kill of NestMQ, and still deletes its user', async () => {
+  const from = await managed();
+  const dataDir = join(from.runtime.dataDir, 'destination');
+  const [first] = await Promise.all([
+    spawnBroker(dataDir, ['--management-port', '0']),
+    from.fill('orders', ['early']),
+  ]);
+  const following = nestmq([
+    'migrate',
+    '--from',
+    from.url,
+    '--from-api',
+    from.root,
+    '--data-dir',
+    dataDir,
+    '--follow',
+  ]);
+  await from.holds('orders', 0);
+  await first.stop('SIGKILL');
+  await from.fill('orders', ['late']);
+  await spawnBroker(dataDir, ['--management-port', '0', '--port', String(first.port)]);
+  expect(await following.stop('SIGINT')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('Moved 2 messages'),
   });
 });

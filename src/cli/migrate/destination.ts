@@ -89,6 +89,6 @@ export class Destination {
 
   async close(): Promise<void> {
     await this.pool.close();
-    if (this.hasUser) await this.api.call('DELETE', at`users/${this.login.username}`);
+    if (this.hasUser) await this.api.foundAgain().call('DELETE', at`users/${this.login.username}`);
   }
 }

@@ -26,16 +26,18 @@ export class Room {
   /** Gives the first ones that fit, or else the very first, whose publish then shows what is wrong. */
   async fitting(batch: Delivery[]): Promise<Delivery[]> {
     if (this.isUnlimited || batch.length <= 1) return batch;
-    const { vhost, name } = this.queue;
-    const fill = await this.api
-      .get<Fill>(`${at`queues/${vhost}/${name}`}?columns=${COLUMNS}`)
-      .catch(() => undefined);
+    const fill = await this.read().catch(() => undefined);
     if (fill?.messages_ready === undefined) return batch.slice(0, 1);
     const count = limitOf(fill, 'max-length') - fill.messages_ready;
     let bytes = limitOf(fill, 'max-length-bytes') - fill.message_bytes_ready!;
     this.isUnlimited = count === Infinity && bytes === Infinity;
     const end = batch.findIndex(({ message }, index) => index >= count || (bytes -= message.bodySize) < 0);
     return end < 0 ? batch : batch.slice(0, Math.max(end, 1));
+  }
+
+  private async read(): Promise<Fill> {
+    const { vhost, name } = this.queue;
+    return this.api.foundAgain().get(`${at`queues/${vhost}/${name}`}?columns=${COLUMNS}`);
   }
 }
 

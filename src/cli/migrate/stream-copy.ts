@@ -13,6 +13,7 @@ const OVERTIME_MS = 1000;
 /** Copies one stream, which keeps its messages. */
 export class StreamCopy extends QueueMove {
   private nextOffset: number | 'first' | undefined = undefined;
+  private lastSentOffset = -1;
   private isComplete = false;
 
   /** Its consumers take nothing away, so they may stay. RabbitMQ's count of a stream lags by some seconds. */
@@ -35,7 +36,7 @@ export class StreamCopy extends QueueMove {
       const reading = { ...this.reading(start, isFinal), isEnough };
       await from.using(this.queue.vhost, async (client) => {
         const source = new Source(client, reading, clock);
-        await this.drain(source, onStall).finally(() => (this.nextOffset = source.nextStreamOffset ?? start));
+        await this.drain(source, onStall).finally(() => this.resumeAt(source.nextStreamOffset ?? start));
       });
       if (isFinal && !(Number(this.nextOffset) > goal))
         throw new Error(`its copy has not reached the offset ${goal}`);
@@ -45,9 +46,16 @@ export class StreamCopy extends QueueMove {
   }
 
   protected override restore(delivery: Delivery): Message {
+    this.lastSentOffset = Math.max(this.lastSentOffset, streamOffsetOf(delivery)!);
     return delivery.message.edited({
       headers: { [STREAM_OFFSET]: undefined, [ORIGINAL_OFFSET]: streamOffsetOf(delivery) },
     });
+  }
+
+  /** A stream marks nothing as redelivered, so those that were sent and not confirmed are counted here. */
+  private resumeAt(offset: number | 'first'): void {
+    this.nextOffset = offset;
+    if (offset !== 'first') this.repeats += Math.max(this.lastSentOffset + 1 - offset, 0);
   }
 
   private async findStart(): Promise<number | 'first'> {

@@ -201,7 +201,8 @@ export class AmqpClient {
       response: Buffer.from(options.auth_mechanism === 'plain' ? `\0${username}\0${password}` : ''),
       locale: 'en_US',
     });
-    const frameMax = Math.min((await this.expect('connection.tune')).frameMax || Infinity, MAX_FRAME_BYTES);
+    const offered = (await this.expect('connection.tune')).frameMax || Infinity;
+    const frameMax = Math.min(offered, options.frame_max ?? Infinity, MAX_FRAME_BYTES);
     this.send('connection.tune-ok', { channelMax: CHANNEL, frameMax, heartbeat: options.heartbeat });
     this.link.tune(frameMax, options.heartbeat);
     this.send('connection.open', { vhost, reserved: '', insist: false });

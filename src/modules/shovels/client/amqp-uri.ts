@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { hostAndPort } from '../../../common/endpoint.js';
 import { preconditionFailed } from '../../broker/broker-error.js';
 import { validate } from '../../broker/validate.js';
+import { MIN_FRAME_BYTES } from '../../transport/amqp/frames.js';
 
 /** `URL` refuses a login without a host, which is how RabbitMQ names a user of the broker itself. */
 const PARTS =
@@ -13,6 +14,10 @@ const count = (max: number): z.ZodType<number> => z.coerce.number().int().min(1)
 const OPTIONS = z.strictObject({
   heartbeat: count(3600).default(10),
   connection_timeout: count(3_600_000).default(30_000),
+  frame_max: z.coerce.number().int().min(MIN_FRAME_BYTES).optional(),
+  // One channel is within any limit, and only a server can ask for its peer's certificate.
+  channel_max: z.coerce.number().int().min(0).optional(),
+  fail_if_no_peer_cert: z.enum(['true', 'false']).optional(),
   auth_mechanism: z.enum(['plain', 'external']).default('plain'),
   cacertfile: z.string().optional(),
   certfile: z.string().optional(),
