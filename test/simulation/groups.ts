@@ -122,7 +122,8 @@ export class GroupClients {
     if (!this.ready.has(group)) return;
     const actions: Array<[number, () => unknown]> = [
       [30, () => this.publish()],
-      [1, () => Promise.all(Array.from({ length: 20 }, () => this.publish()))],
+      // A burst lets retention pass the slow group.
+      [1.5, () => Promise.all(Array.from({ length: random.pick([20, 80]) }, () => this.publish()))],
       [70, () => this.settle(random.below(this.held.length), random.chance(0.85))],
       [8, () => this.consume(group, 1 + random.below(12))],
       [2, () => this.consumed.delete(group) && this.session.cancel(group.name)],
