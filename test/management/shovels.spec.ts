@@ -240,6 +240,24 @@ test('shows no password, keeps it through an export and an import, and asks who 
   ]).toEqual([401, 401, 401, 401, 201]);
 });
 
+test('waits after a refused login, so that it locks nobody out', async () => {
+  const { api, url, clock, shovel, reaches, addUser } = await managed();
+  const mover = await addUser('mover', 'management', EVERYTHING);
+  await shovel({
+    'src-uri': url.replace('guest:guest', 'mover:new'),
+    'src-queue': 'in',
+    'dest-queue': 'out',
+  });
+  await reaches({ state: 'terminated' });
+  for (let turn = 0; turn < 50; turn++) {
+    clock.skip(20);
+    expect(await mover.status('GET', 'whoami')).toBe(200);
+  }
+  await api.put('users/mover', { password: 'new', tags: '' });
+  clock.skip(30_000);
+  await reaches({ state: 'running' });
+});
+
 test('migrate refuses consumers, changes nothing in a dry run, and drops nothing from a full queue', async () => {
   const { from, to, migrate } = await migrating();
   await from.fill('orders', []);

@@ -6,6 +6,7 @@ import { atMost, pauseUntilAborted } from '../../common/timers.js';
 import type { Broker } from '../broker/broker.js';
 import type { ParameterDefinition } from '../broker/ports/topology-store.js';
 import { quote } from '../broker/quote.js';
+import { REPLY_CODES } from '../transport/amqp/amqp-error.js';
 import { addressMessage } from './address-message.js';
 import { AmqpClient } from './client/amqp-client.js';
 import { type AmqpUri, describeBroker } from './client/amqp-uri.js';
@@ -24,6 +25,8 @@ import { Source, STREAM_OFFSET } from './source.js';
 
 /** A stop waits this long for the confirms that are under way, so that it repeats no message. */
 const STOP_WAIT_MS = 2000;
+/** A broker counts failed logins, so trying again at once would lock out the user's other clients. */
+const REFUSED_LOGIN_PAUSE_MS = 30_000;
 const FULL_QUEUE_PAUSE_MS = 100;
 const BACKLOG_QUIET_MS = 1000;
 /** A failure that lasts is logged again this often. */
@@ -39,6 +42,7 @@ export class Shovel {
   private from: AmqpClient | undefined = undefined;
   private to: AmqpClient | undefined = undefined;
   private source: Source | undefined = undefined;
+  private wasLoginRefused = false;
   private forwarded = 0;
   private remaining: number | undefined;
   private streamOffset: number | undefined = undefined;
@@ -100,8 +104,18 @@ export class Shovel {
       } catch (error) {
         if (!signal.aborted) this.report('terminated', errorMessage(error));
       }
-      await pauseUntilAborted(this.clock, reconnectDelayMs, signal);
-    } while (!signal.aborted && reconnectDelayMs > 0);
+      if (reconnectDelayMs === 0) return;
+      await this.pauseBeforeReconnect();
+    } while (!signal.aborted);
+  }
+
+  private pauseBeforeReconnect(): Promise<void> {
+    const delayMs = Math.max(
+      this.settings.reconnectDelayMs,
+      this.wasLoginRefused ? REFUSED_LOGIN_PAUSE_MS : 0,
+    );
+    this.wasLoginRefused = false;
+    return pauseUntilAborted(this.clock, delayMs, this.stopping.signal);
   }
 
   /** Resolves only for a shovel that has moved all that it was made for. */
@@ -162,9 +176,10 @@ export class Shovel {
     signal.throwIfAborted();
     if (!isRefusal && reconnectDelayMs === 0) throw new Error(reason);
     this.report(isRefusal ? 'running' : 'terminated', reason);
+    if (isRefusal) return pauseUntilAborted(this.clock, FULL_QUEUE_PAUSE_MS, signal);
     // A new connection declares the queue again, in case it was deleted.
-    if (!isRefusal) await this.to?.close();
-    await pauseUntilAborted(this.clock, isRefusal ? FULL_QUEUE_PAUSE_MS : reconnectDelayMs, signal);
+    await this.to?.close();
+    await this.pauseBeforeReconnect();
   }
 
   private async connectDestination(): Promise<AmqpClient> {
@@ -199,7 +214,10 @@ export class Shovel {
         `the URI of ${describeBroker(uri)} has a user and no password; set the shovel again with it`,
       );
     const socket = uri.host === '' ? directSocket(this.broker, uri, name) : await openSocket(uri);
-    return new AmqpClient(socket, uri, this.clock).open(name, this.stopping.signal);
+    const client = new AmqpClient(socket, uri, this.clock);
+    return client.open(name, this.stopping.signal).finally(() => {
+      this.wasLoginRefused ||= client.closeCode === REPLY_CODES.ACCESS_REFUSED;
+    });
   }
 
   private async disconnect(): Promise<void> {

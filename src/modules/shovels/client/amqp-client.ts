@@ -47,6 +47,8 @@ export class AmqpClient {
   readonly ended: AbortSignal;
   /** The broker's reason, while it takes no publishes. */
   blockedBy: string | undefined = undefined;
+  /** The broker's reply code, if it closed the connection. */
+  closeCode: number | undefined = undefined;
   private readonly link: ClientLink;
   private readonly calls: Array<{ reply: Deferred<Reply | undefined>; mayMiss: boolean }> = [];
   private capabilities: FieldTable = {};
@@ -260,6 +262,7 @@ export class AmqpClient {
       case 'channel.flow':
         return this.send('channel.flow-ok', method.args);
       case 'connection.close':
+        this.closeCode = method.args.replyCode;
         this.send('connection.close-ok', {});
         return this.link.end(`was closed: ${method.args.replyText}`);
       case 'channel.close':
