@@ -37,7 +37,11 @@ async function loseAnswer(scene) {
   const url = Object.assign(new URL(scene.options.url), { port: proxy.port }).href;
   const on = await scene.connect({ url });
   let commits = 0;
-  on.dataSource.subscribers.push({ afterTransactionCommit: () => void commits++ });
+  on.dataSource.subscribers.push({
+    afterTransactionCommit: () => {
+      commits++;
+    },
+  });
   await scene.replica({ on });
   scene.onCleanup(() => proxy.close());
   // Once both tables are swept, only the relay is left to ask.

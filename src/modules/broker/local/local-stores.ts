@@ -14,7 +14,9 @@ export class LocalStores implements SharedStores {
   async openNames(): Promise<SharedNames> {
     return {
       addHolder: () => undefined,
-      holdingFree: async (names, task) => void (await Promise.all(names.map(task))),
+      holdingFree: async (names, task) => {
+        await Promise.all(names.map(task));
+      },
       review: () => undefined,
     };
   }
