@@ -1,7 +1,7 @@
 import { Socket } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { describe, expect, jest, test } from '@jest/globals';
-import type { MqModuleOptions } from '../../libs/mq-client/src/index.js';
+import type { MqContext, MqModuleOptions } from '../../libs/mq-client/src/index.js';
 import { tlsFiles } from '../management/certificates.js';
 import { startBroker } from '../support/broker.js';
 import { until } from '../support/until.js';
@@ -27,6 +27,23 @@ test('a burst of publishes leaves in a few writes', async () => {
   const count = writes.flatMap(({ mock }) => mock.calls).length;
   jest.restoreAllMocks();
   expect(count).toBeLessThan(100);
+});
+
+test('acks that leave together never cover a message that is still held', async () => {
+  const broker = await testBroker();
+  const held: MqContext[] = [];
+  const options = { ack: 'manual', prefetch: 20, retry: { delaysMs: [] } } as const;
+  const controllers = [consumerOf('jobs', options, (_, context) => void held.push(context))];
+  const { mq, app } = await startApp({ url: broker.url }, { controllers });
+  await Promise.all(Array.from({ length: 10 }, (_, job) => mq.publish('jobs', job)));
+  await until(() => held.length === 10);
+  for (const job of [0, 1, 3]) held[job].ack();
+  held[2].nack();
+  for (const job of [4, 5, 7, 8, 9]) held[job].ack();
+  await app.close();
+  await broker.idle();
+  const left = async (queue: string) => (await broker.messages(queue)).map(({ payload }) => payload);
+  expect([await left('jobs'), await left('jobs.dlq')]).toEqual([[6], [2]]);
 });
 
 test('a link that goes silent is given up by both ends, and its message runs again', async () => {

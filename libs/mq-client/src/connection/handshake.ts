@@ -6,6 +6,8 @@ import type { HeartbeatThread, Relay } from './heartbeat-thread.js';
 
 const HANDSHAKE_TIMEOUT_MS = 5_000;
 const HEARTBEAT_SECONDS = 15;
+/** amqplib waits for the socket whenever this is full, and Node's own size would split a burst into many writes. */
+const WRITE_BUFFER_BYTES = 256 * 1024;
 
 /** Connects and logs in. Aborting `socket` destroys the socket, then or at any later time. */
 export async function shakeHands(
@@ -24,6 +26,7 @@ export async function shakeHands(
     ...(!relay && tls),
     credentials: login,
     noDelay: true,
+    writableHighWaterMark: WRITE_BUFFER_BYTES,
     timeout: HANDSHAKE_TIMEOUT_MS,
     signal: socket.signal,
     clientProperties: { connection_name: name, 'nestmq.relay': relay?.secret },

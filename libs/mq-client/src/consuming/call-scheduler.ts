@@ -3,7 +3,9 @@ import Denque from 'denque';
 import { nextTick, setImmediate } from '../event-loop.js';
 
 /** How long handlers may follow one another before the event loop gets a turn. */
-const TIME_SLICE_MS = 2;
+const TIME_SLICE_MS = 8;
+/** The ack of a call that took longer does not wait for the end of the slice. */
+const SLOW_CALL_MS = 2;
 /** It is made while the library loads, so it carries no request's `AsyncLocalStorage` stores. */
 const EMPTY_CONTEXT = new AsyncResource('MqModule');
 
@@ -24,7 +26,7 @@ export class CallScheduler {
 
   /** The ack of a slow call is sent before the next call, which may block, is started. */
   noteDuration(durationMs: number): void {
-    if (durationMs > TIME_SLICE_MS) this.yieldFirst();
+    if (durationMs > SLOW_CALL_MS) this.yieldFirst();
   }
 
   /** Lets what has been written to a channel leave before the next call starts. */

@@ -8,6 +8,7 @@ import { type Outgoing, withoutSpentHeaders } from '../publishing/outgoing.js';
 import { DIRECT_REPLY_QUEUE, failureReply } from '../publishing/replies.js';
 import { messageOf, quote } from '../text.js';
 import { within } from '../within.js';
+import { AckRun } from './ack-run.js';
 import { Delivery, type DeliverySource } from './delivery.js';
 import { type Failure, INTERNAL_FAILURE, publicFailureOf, reasonOf } from './failure.js';
 import { fieldsOf, logFailure, logVerdict } from './failure-log.js';
@@ -40,6 +41,7 @@ export class ConsumerChannel implements DeliverySource {
   earlier = new Set<Delivery>();
   /** Replies and failures that are still on their way to the broker. */
   private readonly pendingSends = new Set<Promise<unknown>>();
+  private readonly acks = new AckRun((message) => this.write(() => this.amqp.ack(message, true)));
 
   constructor(
     private readonly runtime: MqRuntime,
@@ -66,7 +68,8 @@ export class ConsumerChannel implements DeliverySource {
   ack(delivery: Delivery): void {
     if (!this.forget(delivery) || this.options.noAck) return;
     const { message, result } = delivery;
-    this.write(() =>
+    if (!result && this.acks.join(message)) return;
+    this.writeSettlement(delivery, () =>
       result ? sendSettle(this.amqp, message, { 'x-outcome': 'complete' }, result) : this.amqp.ack(message),
     );
   }
@@ -96,8 +99,10 @@ export class ConsumerChannel implements DeliverySource {
   release(delivery: Delivery): void {
     if (!this.forget(delivery)) return;
     if (this.supportsLongJobs)
-      this.write(() => sendSettle(this.amqp, delivery.message, { 'x-outcome': 'release' }));
-    else this.write(() => this.amqp.nack(delivery.message));
+      this.writeSettlement(delivery, () =>
+        sendSettle(this.amqp, delivery.message, { 'x-outcome': 'release' }),
+      );
+    else this.writeSettlement(delivery, () => this.amqp.nack(delivery.message));
   }
 
   fail(delivery: Delivery, failure: Failure, callStopped?: Promise<void>): void {
@@ -157,11 +162,13 @@ export class ConsumerChannel implements DeliverySource {
   /** Resolves when the replies and failures so far, and those that they lead to, have been sent. */
   async flush(): Promise<void> {
     while (this.pendingSends.size > 0) await Promise.all(this.pendingSends);
+    this.acks.send();
   }
 
   /** A clean close returns what is unsettled, and counts no attempt against it. */
   async close(): Promise<void> {
     if (!this.open) return;
+    this.acks.send();
     this.end();
     await within(CLOSE_TIMEOUT_MS, this.amqp.close());
   }
@@ -195,7 +202,7 @@ export class ConsumerChannel implements DeliverySource {
       'x-defer-scope': scope,
       'x-error': reason,
     };
-    this.write(() => sendSettle(this.amqp, delivery.message, headers));
+    this.writeSettlement(delivery, () => sendSettle(this.amqp, delivery.message, headers));
   }
 
   /** The original is acked only once its copy is confirmed, so a crash between them repeats it. */
@@ -208,7 +215,7 @@ export class ConsumerChannel implements DeliverySource {
       const line = `A failed message goes back to ${quote(this.queue)}: ${messageOf(error)}`;
       this.runtime.log.error(line, fieldsOf(delivery), undefined);
       await pause(REQUEUE_PAUSE_MS);
-      if (this.forget(delivery)) this.write(() => this.amqp.nack(delivery.message));
+      if (this.forget(delivery)) this.writeSettlement(delivery, () => this.amqp.nack(delivery.message));
     }
   }
 
@@ -216,6 +223,13 @@ export class ConsumerChannel implements DeliverySource {
     const tracked = sending.finally(() => this.pendingSends.delete(tracked));
     this.pendingSends.add(tracked);
     return tracked;
+  }
+
+  private writeSettlement({ message }: Delivery, send: () => void): void {
+    this.write(() => {
+      send();
+      this.acks.noteSettled(message);
+    });
   }
 
   private write(send: () => void): void {
