@@ -93,6 +93,23 @@ export function typeOrmContract(test, { type, typeorm }) {
     });
   }
 
+  test('a flush that meets the end of a turn leaves no sent event in the table', async (scene) => {
+    const { outbox, commit, query, dataSource } = await scene.replica();
+    const removing = scene.gate();
+    let flushed;
+    dataSource.subscribers.push({
+      beforeQuery({ query: sql }) {
+        if (flushed || !/(UPDATE|DELETE).*mq_outbox\b/.test(sql)) return;
+        flushed = outbox.flush();
+        removing.open();
+      },
+    });
+    await commit('events', 1);
+    await removing.opened;
+    await flushed;
+    assert.deepEqual(await query('SELECT id FROM mq_outbox'), []);
+  });
+
   test('the relay keeps up with transactions that follow each other without a gap', async (scene) => {
     const { outbox, transaction, mq } = await scene.replica();
     let committed = 0;

@@ -33,6 +33,7 @@ export class Relay implements OnApplicationBootstrap, BeforeApplicationShutdown 
   /** It has a channel of its own, so that an event for which the broker closes it does not disturb the app. */
   private readonly publisher: Publisher;
   private running: Promise<void> | undefined;
+  private latestPass: Promise<void> = Promise.resolve();
   private isStopped = false;
   private isWoken = false;
   private endSleep: (() => void) | undefined;
@@ -91,6 +92,8 @@ export class Relay implements OnApplicationBootstrap, BeforeApplicationShutdown 
       this.wake();
       await pause(Math.min(2 ** tries, 100));
     }
+    // SQLite marks sent events before it deletes them, and the caller may be about to look at the table.
+    await within(Math.max(endMs - performance.now(), 0), this.latestPass);
   }
 
   /** Waits for a turn, for a change that must not meet a pass. */
@@ -154,7 +157,8 @@ export class Relay implements OnApplicationBootstrap, BeforeApplicationShutdown 
 
   private async pass(turn: MqRelayTurn): Promise<void> {
     const pass = new RelayPass(turn, (event) => this.send(event), Date.now());
-    await pass.run();
+    this.latestPass = pass.run();
+    await this.latestPass;
     const [failure, ...others] = pass.failures;
     if (!failure) return;
     const subject = `Event ${failure.id} ${others.length > 0 ? `and ${others.length} more are` : 'is'}`;

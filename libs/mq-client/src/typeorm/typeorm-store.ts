@@ -97,7 +97,8 @@ export class TypeOrmStore implements MqOutboxStore<EntityManager> {
        (SELECT created_at FROM ${outbox} ORDER BY id LIMIT 1) AS oldest`,
     );
     const { total, failed, oldest } = rows[0]!;
-    const oldestAtMs = oldest === null ? undefined : Number(oldest);
+    // On SQLite, a row that is not counted has been sent, and waits to be deleted.
+    const oldestAtMs = Number(total) === 0 ? undefined : Number(oldest);
     return { count: Number(total), failed: Number(failed), oldestAtMs };
   }
 
