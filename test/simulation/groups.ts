@@ -140,7 +140,8 @@ export class GroupClients {
     for (let quietRounds = 0; quietRounds < 5; quietRounds++) {
       for (const group of groups) await this.consume(group, 0);
       await this.scene.clock.sleep(300);
-      if (this.held.length > 0) quietRounds = 0;
+      // A queue moves nothing while the disk is behind, and the jobs that still run can keep it so for seconds.
+      if (this.held.length > 0 || this.broker.context.flow.congested) quietRounds = 0;
       while (this.held.length > 0) this.settle(0, true);
     }
     for (const group of groups) {
