@@ -16,6 +16,7 @@ const broker = await BrokerProcess.create();
 const bystander = await Bystander.start(broker);
 const connection = await amqp.connect(`${broker.url}?heartbeat=0`, { noDelay: true });
 const channel = await connection.createConfirmChannel();
+const holders = new Set();
 const cpuMs = () => parseInt(readFileSync(`/proc/${broker.pid}/schedstat`, 'latin1')) / 1e6;
 const depth = async (queue) => (await channel.checkQueue(queue)).messageCount;
 const send = (exchange, key, options) =>
@@ -36,6 +37,7 @@ async function prepareCommit(queue, count) {
 /** Resolves with a channel that holds `count` messages of the queue, except for those that `acks` picks. */
 async function hold(queue, count, acks = () => false) {
   const holder = await connection.createChannel();
+  holders.add(holder.once('close', () => holders.delete(holder)));
   let received = 0;
   const { consumerTag } = await holder.consume(queue, (message) => acks(received++) && holder.ack(message));
   await until(() => received >= count);
@@ -151,6 +153,11 @@ async function measure(name, prepare, size) {
   const spentMs = cpuMs() - cpuBeforeMs;
   await sleep(200);
   const stalls = bystander.stalls.filter(({ toMs }) => toMs >= fromMs).map((stall) => stall.cpuMs);
+  // The broker limits what all consumers hold together, so the next scenario would wait for ever.
+  for (const holder of holders) {
+    holder.ackAll();
+    await holder.close();
+  }
   return { spentMs, stallMs: Math.max(0, ...stalls) };
 }
 
