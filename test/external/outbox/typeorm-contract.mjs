@@ -95,18 +95,17 @@ export function typeOrmContract(test, { type, typeorm }) {
 
   test('a flush that meets the end of a turn leaves no sent event in the table', async (scene) => {
     const { outbox, commit, query, dataSource } = await scene.replica();
-    const removing = scene.gate();
-    let flushed;
+    const flushed = scene.gate();
+    let isFlushing = false;
     dataSource.subscribers.push({
       beforeQuery({ query: sql }) {
-        if (flushed || !/(UPDATE|DELETE).*mq_outbox\b/.test(sql)) return;
-        flushed = outbox.flush();
-        removing.open();
+        if (isFlushing || !/(UPDATE|DELETE).*mq_outbox\b/.test(sql)) return;
+        isFlushing = true;
+        void outbox.flush().then(flushed.open);
       },
     });
     await commit('events', 1);
-    await removing.opened;
-    await flushed;
+    await flushed.opened;
     assert.deepEqual(await query('SELECT id FROM mq_outbox'), []);
   });
 
