@@ -14,7 +14,9 @@ const folder = mkdtempSync(join(tmpdir(), 'nestmq-outbox-'));
 let databases = 0;
 
 export async function stopServers() {
-  await Promise.all(Object.values(servers).map(async (server) => (await server).stop()));
+  // A server that could not start has already failed its tests.
+  const starts = await Promise.allSettled(Object.values(servers));
+  await Promise.all(starts.map(({ value: server }) => server?.stop()));
   rmSync(folder, { recursive: true, force: true });
 }
 

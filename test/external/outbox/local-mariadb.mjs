@@ -15,7 +15,9 @@ export class LocalMariaDb {
     self.root = mkdtempSync(join(tmpdir(), 'nestmq-mariadb-'));
     self.port = await freePort();
     const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin` };
-    const common = ['--no-defaults', `--datadir=${self.root}/data`, `--user=${userInfo().username}`];
+    // A server that starts deletes every temporary table in its tmpdir, so two servers must not share one.
+    const folders = [`--datadir=${self.root}/data`, `--tmpdir=${self.root}`];
+    const common = ['--no-defaults', ...folders, `--user=${userInfo().username}`];
     const quick = ['--innodb-log-file-size=16M', '--innodb-flush-log-at-trx-commit=0'];
     const login = ['--auth-root-authentication-method=normal', '--skip-test-db', '--skip-name-resolve'];
     await promisify(execFile)('mariadb-install-db', [...common, ...quick, ...login], { env });

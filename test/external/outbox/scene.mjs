@@ -8,7 +8,9 @@ export async function createScene(t, database) {
   t.after(async () => {
     for (const cleanup of cleanups.reverse()) await cleanup();
   });
-  const [broker, options] = await Promise.all([TestBroker.start(), database.create()]);
+  // The database comes first, since a broker that outlived its failure would keep the process from ending.
+  const options = await database.create();
+  const broker = await TestBroker.start();
   cleanups.push(() => broker.close());
   await broker.service.declareQueue('events');
 
