@@ -1,4 +1,14 @@
+/** A view and a call cost as much as a loop over this many bytes. */
 const LOOP_LIMIT_BYTES = 32;
+
+export function viewOf(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+/** The same memory as an array. Asking a `Buffer` for its memory costs more than asking a `DataView`. */
+export function rangeOf(view: DataView, start: number, size: number): Uint8Array {
+  return new Uint8Array(view.buffer, view.byteOffset + start, size);
+}
 
 /**
  * Copies `source[start, end)` to `target` at `offset`, and returns the offset after it.
@@ -10,11 +20,12 @@ export function copyBytes(
   end: number,
   target: Buffer,
   offset: number,
+  sourceView?: DataView,
 ): number {
-  if (end - start > LOOP_LIMIT_BYTES) {
-    target.set(new Uint8Array(source.buffer, source.byteOffset + start, end - start), offset);
-    return offset + end - start;
-  }
-  for (let index = start; index < end; index++) target[offset++] = source[index]!;
-  return offset;
+  const size = end - start;
+  if (size <= LOOP_LIMIT_BYTES)
+    for (let index = 0; index < size; index++) target[offset + index] = source[start + index]!;
+  else if (sourceView) target.set(rangeOf(sourceView, start, size), offset);
+  else target.set(new Uint8Array(source.buffer, source.byteOffset + start, size), offset);
+  return offset + size;
 }

@@ -10,7 +10,7 @@ export interface PropertySummary {
   readonly expiration: string | undefined;
   readonly replyTo: string | undefined;
   readonly userId: string | undefined;
-  /** A bit for the length of each header name that may be addressed to the broker: `CC`, `BCC` and `x-…`. */
+  /** A bit for each header name that may be addressed to the broker: `CC`, `BCC` and `x-…`. */
   readonly brokerHeaderBits: number;
   readonly hasBcc: boolean;
 }
@@ -26,17 +26,17 @@ const PLAIN_TRANSIENT: PropertySummary = {
 };
 const PLAIN_PERSISTENT: PropertySummary = { ...PLAIN_TRANSIENT, persistent: true };
 
-/** Each other bit stands for a length of name. No name has the length 0, so that bit is free to mean `BCC`. */
+/** `BCC` has this bit to itself. Other names share the 30 above it. */
 const BCC_BIT = 1;
 /** In the first byte of the property flags. */
 const DELIVERY_MODE_BIT = 0x10;
 
 export function brokerHeaderBit(name: string): number {
-  return name === 'BCC' ? BCC_BIT : bitOfSize(name.length);
+  return name === 'BCC' ? BCC_BIT : bitOf(name.length, name.charCodeAt(name.length - 1));
 }
 
-function bitOfSize(size: number): number {
-  return 1 << Math.min(size, 30);
+function bitOf(size: number, lastByte: number): number {
+  return 2 << ((size + lastByte) % 30);
 }
 
 /** Also validates: properties that pass here can be decoded and edited without an error. */
@@ -74,9 +74,10 @@ function scanHeaders(fields: ByteReader): number {
   while (fields.remaining > 0) {
     const size = fields.uint8();
     const name = fields.skip(size);
-    if (size > 2 && buffer[name] === 0x78 && buffer[name + 1] === 0x2d) found |= bitOfSize(size);
+    if (size > 2 && buffer[name] === 0x78 && buffer[name + 1] === 0x2d)
+      found |= bitOf(size, buffer[name + size - 1]!);
     else if (size <= 3 && /^B?CC$/.test(buffer.toString('latin1', name, name + size)))
-      found |= size === 3 ? BCC_BIT : bitOfSize(size);
+      found |= brokerHeaderBit(size === 3 ? 'BCC' : 'CC');
     skipFieldValue(fields);
   }
   return found;

@@ -16,9 +16,10 @@ export function checkField<Value>(
   check: FieldCheck<Value>,
   subject: string,
 ): Value | undefined {
-  if (value === undefined) return undefined;
-  const parsed = check.parse(value);
-  if (parsed !== undefined) return parsed;
+  return value === undefined ? undefined : (check.parse(value) ?? refuse(value, check, subject));
+}
+
+function refuse(value: FieldValue, check: FieldCheck<unknown>, subject: string): never {
   throw preconditionFailed(`invalid ${subject}: expected ${check.expected}, got ${describeValue(value)}`);
 }
 
@@ -28,7 +29,8 @@ export function checkHeader<Value>(
   check: FieldCheck<Value>,
 ): Value | undefined {
   const value = message.brokerHeader(name);
-  return value === undefined ? undefined : checkField(value, check, `header '${name}'`);
+  if (value === undefined) return undefined;
+  return check.parse(value) ?? refuse(value, check, `header '${name}'`);
 }
 
 export function describeValue(value: FieldValue | undefined): string {

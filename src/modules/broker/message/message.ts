@@ -51,6 +51,8 @@ export class Message {
     readonly bodySize: number,
     /** A large body, in the pieces that it came in. When present, `buffer` holds none of the body. */
     readonly bodyChunks: readonly Buffer[] | undefined,
+    /** A view of `buffer` makes copies faster, if many messages share the cost of making it. */
+    public view?: DataView,
   ) {}
 
   static of(address: ExactAddress, properties: MessageProperties, body: Uint8Array): Message {
@@ -160,17 +162,25 @@ export class Message {
     return Message.join(address, properties, body.length, undefined, [body]);
   }
 
+  /** Copies what `buffer` holds of it: the address, the properties, and the body unless that is in chunks. */
+  copyTo(target: Buffer, at: number): void {
+    const { buffer, view, bodyStart } = this;
+    at = copyBytes(buffer, this.addressStart, this.addressEnd, target, at, view);
+    at = copyBytes(buffer, this.propertiesStart, this.propertiesEnd, target, at, view);
+    if (!this.bodyChunks) copyBytes(buffer, bodyStart, bodyStart + this.bodySize, target, at, view);
+  }
+
   /** Copies the message out of the chunk that it was read from, so that keeping it does not keep that whole chunk. */
   retain(): void {
-    const source = this.buffer;
-    const inlineBodySize = this.bodyChunks ? 0 : this.bodySize;
-    const size = this.size - this.bodySize + inlineBodySize;
-    if (source.buffer.byteLength <= Math.max(MAX_PINNED_BYTES, 2 * size)) return;
+    const { view } = this;
+    const size = this.bodyChunks ? this.size - this.bodySize : this.size;
+    if ((view ? view.buffer : this.buffer.buffer).byteLength <= Math.max(MAX_PINNED_BYTES, 2 * size)) return;
     const copy = Buffer.allocUnsafe(size);
-    const addressEnd = copyBytes(source, this.addressStart, this.addressEnd, copy, 0);
-    const propertiesEnd = copyBytes(source, this.propertiesStart, this.propertiesEnd, copy, addressEnd);
-    copyBytes(source, this.bodyStart, this.bodyStart + inlineBodySize, copy, propertiesEnd);
+    const addressEnd = this.addressEnd - this.addressStart;
+    const propertiesEnd = addressEnd + this.propertiesEnd - this.propertiesStart;
+    this.copyTo(copy, 0);
     this.buffer = copy;
+    this.view = undefined;
     this.addressStart = 0;
     this.addressEnd = this.propertiesStart = addressEnd;
     this.propertiesEnd = this.bodyStart = propertiesEnd;

@@ -322,7 +322,13 @@ export class Queue implements QueueHandle {
   }
 
   private admitAtomically(message: Message, directives: Directives | undefined): boolean {
-    return this.core.atomically(() => this.admit(message, directives));
+    const { store } = this.core.context;
+    store.begin();
+    try {
+      return this.admit(message, directives);
+    } finally {
+      store.commit();
+    }
   }
 
   private admit(message: Message, directives: Directives | undefined, accepted?: () => void): boolean {

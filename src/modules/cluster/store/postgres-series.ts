@@ -1,3 +1,4 @@
+import { viewOf } from '../../../codec/copy-bytes.js';
 import {
   type KeptMessages,
   type MessageSeries,
@@ -5,7 +6,6 @@ import {
   type ReadLimit,
   type StoredMessage,
 } from '../../broker/ports/message-store.js';
-import { viewOf } from '../../storage/messages/format/frames.js';
 import { forEachPurgedRange, IdRanges } from '../../storage/messages/format/id-ranges.js';
 import { contentSizeAt, HEAD_BYTES, idAt, readRecord } from '../../storage/messages/format/records.js';
 import type { BatchWriter } from './batch-writer.js';

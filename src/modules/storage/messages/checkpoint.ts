@@ -68,27 +68,36 @@ async function saveRun(
       },
     ),
   );
-  // Records that outlive their journal file are seldom removed during the write, which saves a search for each.
-  const isWhole = run.liveCount === liveCount;
-  segment.addRecords(written, { has: (id) => isWhole || run.has(id), countsOf: (id) => run.counts.get(id) });
+  segment.addRecords(written);
+  // Records that outlive their journal file seldom change during the write, which saves a search for each.
+  if (run.liveCount < liveCount || run.counts.size > 0)
+    segment.catchUp(written, { has: (id) => run.has(id), countsOf: (id) => run.counts.get(id) });
   series.runs.shift();
 }
 
 async function writeRun(
-  { limits }: StoreContext,
+  { limits: { stepBytes } }: StoreContext,
   writer: RecordWriter,
   run: PendingRun,
 ): Promise<RecordWriter> {
-  for (let index = 0; index < run.ids.length; index++) {
-    if (!run.isLiveAt(index)) continue;
-    const size = run.sizeAt(index);
-    if (size <= limits.stepBytes) writer.add(size, (target, at) => run.copy(index, size, target, at));
-    else
-      await writer.addLarge(run.ids.get(index), run.bodySizeAt(index), run.pieces(index, limits.stepBytes));
-    if (writer.bufferedBytes >= limits.stepBytes) await writer.flush();
+  for (let index = 0; index < run.ids.length;) {
+    index = copyStep(run, index, writer, stepBytes);
+    if (writer.bufferedBytes >= stepBytes) await writer.flush();
+    else if (index < run.ids.length) await writer.addLarge(run, index++, stepBytes);
   }
   await writer.finish();
   return writer;
+}
+
+/** Copies records from `index` on, until the buffer is full or one is too large for it. Returns the next index. */
+function copyStep(run: PendingRun, index: number, writer: RecordWriter, stepBytes: number): number {
+  for (; index < run.ids.length && writer.bufferedBytes < stepBytes; index++) {
+    if (!run.isLiveAt(index)) continue;
+    const size = run.sizeAt(index);
+    if (size > stepBytes) break;
+    writer.addPending(run, index, size);
+  }
+  return index;
 }
 
 /**

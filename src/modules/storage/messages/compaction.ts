@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
-import { copyBytes } from '../../../codec/copy-bytes.js';
 import { withFile } from './disk/disk.js';
 import { rangesAround } from './format/id-ranges.js';
-import { contentSizeAt, type Counts, HEAD_BYTES, idAt } from './format/records.js';
+import { type Counts, idAt } from './format/records.js';
 import { StateChanges } from './format/state-changes.js';
 import type { QueueFolder } from './queue-folder.js';
 import { RecordWriter } from './segments/record-writer.js';
@@ -103,7 +102,8 @@ export async function compact(
     throw error;
   }
   const stateOf = (id: number): StateChanges => inputs.findLast(({ name }) => name.fromId <= id)!.state;
-  output.addRecords(written, {
+  output.addRecords(written);
+  output.catchUp(written, {
     has: (id) => !stateOf(id).removed.has(id),
     countsOf: (id) =>
       stateOf(id).counts.get(id) === copiedCounts.get(id) ? undefined : stateOf(id).counts.get(id),
@@ -125,13 +125,12 @@ async function copyLive(
   await input.load();
   await input.walk({
     proceed: () => writer.flush().then(() => true),
-    visit(chunk, view, at) {
+    visit(_chunk, view, at) {
       const id = idAt(view, at);
       if (input.state.removed.has(id)) return true;
       const counts = input.state.counts.get(id);
       if (counts) copiedCounts.set(id, counts);
-      const size = HEAD_BYTES + contentSizeAt(view, at + HEAD_BYTES);
-      writer.add(size, (target, to) => copyBytes(chunk, at, at + size, target, to), counts);
+      writer.addStored(view, at, counts);
       return true;
     },
   });

@@ -27,7 +27,7 @@ export class Series implements MessageSeries {
   runs: PendingRun[] = [];
   lastId = 0;
   deliveredThroughId = 0;
-  private readonly key: Buffer;
+  private readonly key: DataView;
   private removedThroughId = 0;
   private markIsPending = false;
   private lastFileNumber = 0;
@@ -45,15 +45,16 @@ export class Series implements MessageSeries {
     assert(stored.id > this.lastId, 'the ids of a series must rise');
     const file = this.file();
     const headAt = file.append(this.key, stored);
-    this.addPending(file, stored.id, headAt, file.contentAt);
+    const { at, sum } = file.content!;
+    this.addPending(file, stored.id, headAt, at, sum);
     this.journal.noteChange();
   }
 
-  addPending(file: JournalFile, id: number, headAt: number, contentAt: number): void {
+  addPending(file: JournalFile, id: number, headAt: number, contentAt: number, contentSum: number): void {
     let run = this.runs.at(-1);
     if (run?.file !== file || run.ids.length >= this.maxRunMessages)
       this.runs.push((run = new PendingRun(file)));
-    run.add(id, headAt, contentAt);
+    run.add(id, headAt, contentAt, contentSum);
     this.lastId = id;
   }
 

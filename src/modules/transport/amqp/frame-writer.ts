@@ -49,7 +49,7 @@ export class FrameWriter {
     at += consumerTag.length;
     at = putUint32(buffer, putUint32(buffer, at, deliveryTag / 2 ** 32), deliveryTag);
     buffer[at] = redelivered ? 1 : 0;
-    copyBytes(message.buffer, addressStart, addressEnd, buffer, at + 1);
+    copyBytes(message.buffer, addressStart, addressEnd, buffer, at + 1, message.view);
     this.content(channel, message);
   }
 
@@ -57,16 +57,16 @@ export class FrameWriter {
   content(channel: number, whole: Message): void {
     const room = this.maxFrameBytes - FRAME_OVERHEAD_BYTES - CONTENT_HEADER_BYTES;
     const message = whole.propertiesEnd - whole.propertiesStart > room ? fitProperties(whole, room) : whole;
-    const { buffer: source, propertiesStart, propertiesEnd, bodyStart, bodySize } = message;
+    const { buffer: source, view, propertiesStart, propertiesEnd, bodyStart, bodySize } = message;
     let at = this.frame(FRAME.header, channel, CONTENT_HEADER_BYTES + propertiesEnd - propertiesStart);
     const { buffer } = this.output;
     at = putUint32(buffer, putUint32(buffer, putUint32(buffer, at, BASIC_CLASS << 16), 0), bodySize);
-    copyBytes(source, propertiesStart, propertiesEnd, buffer, at);
+    copyBytes(source, propertiesStart, propertiesEnd, buffer, at, view);
     if (message.bodyChunks || bodySize > MIN_FRAME_BYTES - FRAME_OVERHEAD_BYTES)
       this.largeBody(channel, message);
     else if (bodySize > 0) {
       at = this.frame(FRAME.body, channel, bodySize);
-      copyBytes(source, bodyStart, bodyStart + bodySize, this.output.buffer, at);
+      copyBytes(source, bodyStart, bodyStart + bodySize, this.output.buffer, at, view);
     }
   }
 

@@ -1,5 +1,5 @@
 import { CodecError } from '../../../codec/codec-error.js';
-import { copyBytes } from '../../../codec/copy-bytes.js';
+import { copyBytes, viewOf } from '../../../codec/copy-bytes.js';
 import { KIB } from '../../broker/limits.js';
 import { type Address, Message } from '../../broker/message/message.js';
 import { checkMessageSize } from '../../broker/sessions/publication.js';
@@ -84,6 +84,7 @@ export class IncomingMessage {
         start,
         bodySize,
         undefined,
+        viewOfChunk(bytes),
       );
     }
     if (
@@ -134,6 +135,14 @@ export class IncomingMessage {
     copyBytes(this.headerBytes, propertiesStart, propertiesEnd, buffer, at);
     return buffer;
   }
+}
+
+/** Only the latest chunk of all connections is kept, so that an idle one holds none. */
+let latestChunk = { bytes: EMPTY as Buffer, view: viewOf(EMPTY) };
+
+function viewOfChunk(bytes: Buffer): DataView {
+  if (bytes !== latestChunk.bytes) latestChunk = { bytes, view: viewOf(bytes) };
+  return latestChunk.view;
 }
 
 /** Most publishes repeat the last address, and comparing is cheaper than decoding and hashing it again. */

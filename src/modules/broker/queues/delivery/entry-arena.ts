@@ -47,24 +47,15 @@ export class EntryArena {
 
   /** Copies an entry into a slot, and returns the slot's address. */
   put({ message, enqueuedAtMs, lane }: Entry): number {
-    const { buffer, bodyStart, size } = message;
+    const { size, bodySize } = message;
     const address = this.allocate(size);
     const { bytes, view } = this.pages[pageOf(address)]!;
     const at = offsetOf(address);
-    const start = at + AT.message;
-    const addressEnd = copyBytes(buffer, message.addressStart, message.addressEnd, bytes, start);
-    const propertiesEnd = copyBytes(
-      buffer,
-      message.propertiesStart,
-      message.propertiesEnd,
-      bytes,
-      addressEnd,
-    );
-    copyBytes(buffer, bodyStart, bodyStart + message.bodySize, bytes, propertiesEnd);
+    message.copyTo(bytes, at + AT.message);
     view.setFloat64(at + AT.enqueuedAtMs, enqueuedAtMs, true);
     view.setUint16(at + AT.lane, lane, true);
-    view.setUint16(at + AT.addressEnd, addressEnd - start, true);
-    view.setUint16(at + AT.propertiesEnd, propertiesEnd - start, true);
+    view.setUint16(at + AT.addressEnd, message.addressEnd - message.addressStart, true);
+    view.setUint16(at + AT.propertiesEnd, size - bodySize, true);
     view.setUint16(at + AT.size, size, true);
     return address;
   }

@@ -1,14 +1,15 @@
 import { crc32 } from 'node:zlib';
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
+import { viewOf } from '../../../../codec/copy-bytes.js';
 import { anyBytes, FUZZ, mutated, valueOr } from '../../../../../test/support/fuzz.js';
 import { Message } from '../../../broker/message/message.js';
 import { JournalFile } from '../journal/journal-file.js';
 import { BlockPool, JournalImage } from '../journal/journal-image.js';
 import { decodeQueueStat, encodeQueueStat } from '../queue-stat.js';
-import { checksum } from './checksum.js';
+import { checksum, joinChecksums } from './checksum.js';
 import { fileHeader, refuseNewerFormat } from './file-header.js';
-import { FRAME_HEADER_BYTES, FrameBuffer, scanFrames, viewOf } from './frames.js';
+import { FRAME_HEADER_BYTES, FrameBuffer, scanFrames } from './frames.js';
 import { IdRanges } from './id-ranges.js';
 import { readOperations, seriesKey } from './operations.js';
 import {
@@ -49,16 +50,27 @@ function payloadsOf(file: Buffer, salt: number) {
 
 describe('frames', () => {
   it('have the CRC-32 of zlib at every length', () => {
-    const bytes = fc.uint8Array({ minLength: 200, maxLength: 200 });
+    const bytes = fc.uint8Array({ minLength: 248, maxLength: 248 });
     fc.assert(
-      fc.property(bytes, fc.nat(8), fc.nat(0xffffffff), (source, start, seed) => {
-        const lengths = Array.from({ length: 192 }, (_, length) => length + 1);
+      fc.property(bytes, fc.nat(8), fc.integer(), (source, start, seed) => {
+        const lengths = Array.from({ length: 240 }, (_, length) => length + 1);
         const view = viewOf(Buffer.from(source));
         expect(lengths.map((length) => checksum(view, start, length, seed))).toEqual(
-          lengths.map((length) => crc32(source.subarray(start, start + length), seed)),
+          lengths.map((length) => crc32(source.subarray(start, start + length), seed >>> 0) | 0),
         );
       }),
       { ...FUZZ, numRuns: 50 },
+    );
+  });
+
+  it('have the same CRC-32 when it is joined from those of their parts', () => {
+    const sizes = fc.oneof(fc.nat(20_000), fc.constantFrom(0, 4095, 4096, 4097, 8192));
+    fc.assert(
+      fc.property(anyBytes, fc.uint8Array({ minLength: 1 }), sizes, (first, pattern, size) => {
+        const second = Buffer.alloc(size, pattern);
+        return joinChecksums(crc32(first) | 0, crc32(second) | 0, size) === (crc32(second, crc32(first)) | 0);
+      }),
+      { ...FUZZ, numRuns: 300 },
     );
   });
 

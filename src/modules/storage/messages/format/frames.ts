@@ -1,8 +1,10 @@
-import { crc32 } from 'node:zlib';
-import { checksum } from './checksum.js';
+import { rangeOf, viewOf } from '../../../../codec/copy-bytes.js';
+import { checksum, joinChecksums } from './checksum.js';
 
 /** A frame's header holds the payload's length, a check of that length, and the payload's CRC-32. */
 export const FRAME_HEADER_BYTES = 12;
+/** Up to this size, a loop copies faster than a call that needs a view of its own. */
+const MAX_LOOPED_BYTES = 72;
 
 /** A buffer that is filled from the front, and grows. */
 export class FrameBuffer {
@@ -21,12 +23,20 @@ export class FrameBuffer {
     return start;
   }
 
+  /** Copies `size` bytes of `source` to `at`, which must be reserved. */
+  put(at: number, source: DataView, from: number, size: number): void {
+    if (size > MAX_LOOPED_BYTES) return this.bytes.set(rangeOf(source, from, size), at);
+    const { view } = this;
+    let done = 0;
+    for (; done + 4 <= size; done += 4) view.setInt32(at + done, source.getInt32(from + done, true), true);
+    for (; done < size; done++) view.setUint8(at + done, source.getUint8(from + done));
+  }
+
   /** Completes the frame that runs from `start` to the end. `base` is the buffer's offset in its file. */
   seal(start: number, base: number, salt: number): void {
-    const seed = seedAt(base + start, salt);
-    const length = this.size - start - FRAME_HEADER_BYTES;
-    const crc = checksum(this.view, start + FRAME_HEADER_BYTES, length, seed);
-    writeHeader(this.view, start, length, seed, crc);
+    const header = new FrameHeader(base + start, salt);
+    header.add(this.view, start + FRAME_HEADER_BYTES, this.size - start - FRAME_HEADER_BYTES);
+    header.write(this.view, start);
   }
 
   private grow(capacity: number): void {
@@ -37,36 +47,40 @@ export class FrameBuffer {
   }
 }
 
-/** Makes the header of a frame at `offset` in its file, whose payload comes in pieces and is never copied. */
+/** Makes the header of a frame at `offset` in its file, from the pieces of its payload. */
 export class FrameHeader {
   private readonly seed: number;
   private crc: number;
   private length = 0;
 
-  constructor(offset: number, salt: number) {
+  constructor(
+    readonly offset: number,
+    salt: number,
+  ) {
     this.crc = this.seed = seedAt(offset, salt);
   }
 
-  add(piece: Buffer): void {
-    this.crc = crc32(piece, this.crc);
-    this.length += piece.length;
+  /** The offset in the file after the pieces so far. */
+  get end(): number {
+    return this.offset + FRAME_HEADER_BYTES + this.length;
   }
 
-  finish(): Buffer {
-    const header = Buffer.alloc(FRAME_HEADER_BYTES);
-    writeHeader(viewOf(header), 0, this.length, this.seed, this.crc);
-    return header;
+  add(view: DataView, start: number, length: number): void {
+    this.crc = checksum(view, start, length, this.crc);
+    this.length += length;
   }
-}
 
-function writeHeader(view: DataView, at: number, length: number, seed: number, crc: number): void {
-  view.setUint32(at, length, true);
-  view.setInt32(at + 4, lengthCheck(length, seed), true);
-  view.setUint32(at + 8, crc, true);
-}
+  /** Adds a piece whose own CRC-32 is known. */
+  addSummed(sum: number, length: number): void {
+    this.crc = joinChecksums(this.crc, sum, length);
+    this.length += length;
+  }
 
-export function viewOf(bytes: Buffer): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  write(view: DataView, at: number): void {
+    view.setUint32(at, this.length, true);
+    view.setInt32(at + 4, lengthCheck(this.length, this.seed), true);
+    view.setInt32(at + 8, this.crc, true);
+  }
 }
 
 /**
@@ -74,7 +88,7 @@ export function viewOf(bytes: Buffer): DataView {
  * for a frame.
  */
 function seedAt(offset: number, salt: number): number {
-  return (offset + Math.imul(salt, 0x9e3779b1)) >>> 0;
+  return (offset + Math.imul(salt, 0x9e3779b1)) | 0;
 }
 
 /** Lets a scan pass over damage at a few instructions a byte, instead of a CRC for each. */
@@ -115,7 +129,7 @@ export function scanFrames(
       offset++;
     else if (end > chunk.length) return { consumed: offset, wanted: end - offset };
     else if (isUnwanted?.(start, end)) offset = end;
-    else if (view.getUint32(offset + 8, true) !== checksum(view, start, length, seed)) offset++;
+    else if (view.getInt32(offset + 8, true) !== checksum(view, start, length, seed)) offset++;
     else if (visit(start, end)) offset = end;
     else return { consumed: end, wanted: 0 };
   }

@@ -1,3 +1,4 @@
+import { viewOf } from '../../../../codec/copy-bytes.js';
 import {
   CONTENT_PREFIX_BYTES,
   contentSizeAt,
@@ -34,11 +35,11 @@ const ARGUMENT_BYTES: ReadonlyMap<number, number> = new Map([
   [OP.destroy, 0],
 ]);
 
-export function seriesKey(queueId: string, series: number): Buffer {
+export function seriesKey(queueId: string, series: number): DataView {
   const key = Buffer.alloc(SERIES_KEY_BYTES);
   key.write(queueId, 'hex');
   key.writeUInt16LE(series, 16);
-  return key;
+  return viewOf(key);
 }
 
 interface InSeries {

@@ -20,16 +20,19 @@ export class MalformedFrameError extends Error {
   override readonly name = 'MalformedFrameError';
 }
 
+// Messages come in several shapes, and V8 inlines a view's method only if no such field is read among its arguments.
+
 export function writeHead(view: DataView, at: number, stored: StoredMessage): void {
-  view.setFloat64(at, stored.id, true);
-  view.setFloat64(at + 8, stored.enqueuedAtMs, true);
-  view.setFloat64(at + 16, stored.dueAtMs, true);
+  const { id, enqueuedAtMs, dueAtMs } = stored;
+  view.setFloat64(at, id, true);
+  view.setFloat64(at + 8, enqueuedAtMs, true);
+  view.setFloat64(at + 16, dueAtMs, true);
   writeCounts(view, at + 24, stored);
 }
 
-export function writeCounts(view: DataView, at: number, counts: Counts): void {
-  view.setUint32(at, counts.deliveryCount, true);
-  view.setUint32(at + 4, counts.failedAttempts, true);
+export function writeCounts(view: DataView, at: number, { deliveryCount, failedAttempts }: Counts): void {
+  view.setUint32(at, deliveryCount, true);
+  view.setUint32(at + 4, failedAttempts, true);
 }
 
 export function readCounts(view: DataView, at: number): Counts {
@@ -42,10 +45,10 @@ export function idAt(view: DataView, at: number): number {
 
 /** Appends a message's content, and returns where that starts. */
 export function appendContent(target: FrameBuffer, message: Message): number {
-  const { buffer, bodyStart, bodySize, bodyChunks } = message;
+  const { bodyStart, bodySize, bodyChunks } = message;
   const at = target.reserve(CONTENT_PREFIX_BYTES + message.size);
   let offset = writeContentWithoutBody(target, at, message);
-  if (!bodyChunks) copyBytes(buffer, bodyStart, bodyStart + bodySize, target.bytes, offset);
+  if (!bodyChunks) putRange(target, offset, message, bodyStart, bodyStart + bodySize);
   else for (const chunk of bodyChunks) offset += chunk.copy(target.bytes, offset);
   return at;
 }
@@ -56,13 +59,21 @@ export function appendContentWithoutBody(target: FrameBuffer, message: Message):
 }
 
 /** Returns where the body goes. */
-function writeContentWithoutBody({ view, bytes }: FrameBuffer, at: number, message: Message): number {
-  const { buffer, addressStart, addressEnd, propertiesStart, propertiesEnd } = message;
+function writeContentWithoutBody(target: FrameBuffer, at: number, message: Message): number {
+  const { view } = target;
+  const { addressStart, addressEnd, propertiesStart, propertiesEnd } = message;
   view.setUint16(at, addressEnd - addressStart, true);
   view.setUint32(at + 2, propertiesEnd - propertiesStart, true);
   view.setUint32(at + 6, message.bodySize, true);
-  const propertiesAt = copyBytes(buffer, addressStart, addressEnd, bytes, at + CONTENT_PREFIX_BYTES);
-  return copyBytes(buffer, propertiesStart, propertiesEnd, bytes, propertiesAt);
+  const propertiesAt = putRange(target, at + CONTENT_PREFIX_BYTES, message, addressStart, addressEnd);
+  return putRange(target, propertiesAt, message, propertiesStart, propertiesEnd);
+}
+
+/** Returns the offset after the copy. */
+function putRange(target: FrameBuffer, at: number, message: Message, start: number, end: number): number {
+  if (!message.view) return copyBytes(message.buffer, start, end, target.bytes, at);
+  target.put(at, message.view, start, end - start);
+  return at + end - start;
 }
 
 export function bodySizeAt(view: DataView, contentAt: number): number {
@@ -108,6 +119,7 @@ export function readRecord(
       bodyAt,
       bodySizeAt(view, contentAt),
       undefined,
+      view,
     ),
     enqueuedAtMs: view.getFloat64(headAt + 8, true),
     dueAtMs: view.getFloat64(headAt + 16, true),

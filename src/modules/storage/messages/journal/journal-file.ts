@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import type { Message } from '../../../broker/message/message.js';
 import type { StoredMessage } from '../../../broker/ports/message-store.js';
-import { FRAME_HEADER_BYTES } from '../format/frames.js';
 import { OP, SERIES_KEY_BYTES } from '../format/operations.js';
 import { HEAD_BYTES, idAt, writeCounts, writeHead } from '../format/records.js';
 import type { JournalImage } from './journal-image.js';
@@ -11,7 +10,19 @@ export const JOURNAL_DIRECTORY = 'journal';
  * Acks outside an atomic change share an entry up to this size, which bounds what one damaged byte can cost.
  */
 const MAX_SHARED_ENTRY_BYTES = 4096;
+/** A smaller content is summed again faster than its sum is joined to another. */
+const MIN_SUMMED_BYTES = 160;
 const NONE = -1;
+
+/** A content whose sum happens to be this is only summed again. */
+export const NO_SUM = 0;
+
+export interface JournalContent {
+  readonly message: Message;
+  readonly at: number;
+  /** Its own CRC-32, so that a checkpoint need not sum it again for each of its queues. */
+  readonly sum: number;
+}
 
 export function journalPath(root: string, number: number): string {
   return join(root, JOURNAL_DIRECTORY, `${number}.log`);
@@ -27,18 +38,16 @@ export class JournalFile {
   readonly queueIds = new Set<string>();
   /** The acks in this file will free about this many bytes in queue files. */
   freedBytes = 0;
-  /** The content of the latest `append` starts at this offset. */
-  contentAt = NONE;
+  /** The content of the latest `append`. */
+  content: JournalContent | undefined = undefined;
   private entryAt = NONE;
   private entryIsAtomic = false;
-  private content: Message | undefined = undefined;
   /**
    * A queue may store a record of its own, such as a deduplication id, in the middle of a fan-out.
    * Remembering the content before that record saves writing the message again for the next queue.
    */
-  private previousContent: Message | undefined = undefined;
-  private previousContentAt = NONE;
-  private lastRemoveKey: Buffer | undefined = undefined;
+  private previousContent: JournalContent | undefined = undefined;
+  private lastRemoveKey: DataView | undefined = undefined;
 
   constructor(
     readonly number: number,
@@ -48,16 +57,14 @@ export class JournalFile {
   /**
    * Returns the offset of the record's head. A message that goes to many queues in one entry is written once.
    */
-  append(key: Buffer, stored: StoredMessage): number {
+  append(key: DataView, stored: StoredMessage): number {
     this.enter(true);
-    if (this.content !== stored.message) {
-      const { content, contentAt } = this;
-      const isPrevious = this.previousContent === stored.message;
+    const { content, previousContent } = this;
+    if (content?.message !== stored.message) {
+      const isPrevious = previousContent?.message === stored.message;
       this.code(isPrevious ? OP.previousContent : OP.content);
-      this.contentAt = isPrevious ? this.previousContentAt : this.image.appendContent(stored.message);
+      this.content = isPrevious ? previousContent : this.appendContent(stored.message);
       this.previousContent = content;
-      this.previousContentAt = contentAt;
-      this.content = stored.message;
     }
     const at = this.operation(OP.append, key, HEAD_BYTES);
     writeHead(this.image.tail.view, at, stored);
@@ -65,7 +72,7 @@ export class JournalFile {
   }
 
   /** A removal that continues the one before it extends that range, so acks in order take no more room. */
-  remove(key: Buffer, firstId: number, lastId: number, atomic: boolean): void {
+  remove(key: DataView, firstId: number, lastId: number, atomic: boolean): void {
     this.enter(atomic);
     const { image } = this;
     if (this.lastRemoveKey !== key || idAt(image.tail.view, image.tail.size - 8) !== firstId - 1) {
@@ -76,20 +83,20 @@ export class JournalFile {
     image.tail.view.setFloat64(image.tail.size - 8, lastId, true);
   }
 
-  update(key: Buffer, stored: StoredMessage, atomic: boolean): void {
+  update(key: DataView, stored: StoredMessage, atomic: boolean): void {
     this.enter(atomic);
     const at = this.operation(OP.update, key, 16);
     this.image.tail.view.setFloat64(at, stored.id, true);
     writeCounts(this.image.tail.view, at + 8, stored);
   }
 
-  delivered(key: Buffer, id: number): void {
+  delivered(key: DataView, id: number): void {
     this.enter(false);
     const at = this.operation(OP.delivered, key, 8);
     this.image.tail.view.setFloat64(at, id, true);
   }
 
-  destroy(key: Buffer): void {
+  destroy(key: DataView): void {
     this.enter(true);
     this.operation(OP.destroy, key, 0);
   }
@@ -109,7 +116,7 @@ export class JournalFile {
     if (!this.entryIsAtomic) this.endEntry();
     if (this.entryAt === NONE) return undefined;
     this.lastRemoveKey = undefined;
-    this.image.sumSoFar(this.entryAt, this.number);
+    this.image.sumUpTo(this.image.size);
     return this.entryAt;
   }
 
@@ -118,7 +125,7 @@ export class JournalFile {
   }
 
   endEntry(): void {
-    if (this.entryAt !== NONE) this.image.seal(this.entryAt, this.number);
+    if (this.entryAt !== NONE) this.image.seal();
     this.entryAt = NONE;
     this.entryIsAtomic = false;
     this.content = this.previousContent = this.lastRemoveKey = undefined;
@@ -133,8 +140,13 @@ export class JournalFile {
       this.endEntry();
     }
     this.entryAt = this.image.size;
-    this.image.reserve(FRAME_HEADER_BYTES);
+    this.image.beginFrame(this.number);
     this.entryIsAtomic = atomic;
+  }
+
+  private appendContent(message: Message): JournalContent {
+    const at = this.image.appendContent(message);
+    return { message, at, sum: message.size < MIN_SUMMED_BYTES ? NO_SUM : this.image.sumFrom(at) };
   }
 
   private code(code: number): void {
@@ -144,10 +156,10 @@ export class JournalFile {
   }
 
   /** Writes an operation's code and key, and returns where its arguments go in the image's tail. */
-  private operation(code: number, key: Buffer, argumentBytes: number): number {
+  private operation(code: number, key: DataView, argumentBytes: number): number {
     this.code(code);
     const at = this.image.reserve(SERIES_KEY_BYTES + argumentBytes);
-    this.image.tail.bytes.set(key, at);
+    this.image.tail.put(at, key, 0, SERIES_KEY_BYTES);
     return at + SERIES_KEY_BYTES;
   }
 }

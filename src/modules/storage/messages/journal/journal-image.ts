@@ -1,5 +1,6 @@
 import { copyBytes } from '../../../../codec/copy-bytes.js';
 import type { Message } from '../../../broker/message/message.js';
+import { checksum } from '../format/checksum.js';
 import { FRAME_HEADER_BYTES, FrameBuffer, FrameHeader } from '../format/frames.js';
 import { lowerBound } from '../format/id-ranges.js';
 import { appendContent, appendContentWithoutBody, CONTENT_PREFIX_BYTES } from '../format/records.js';
@@ -39,7 +40,8 @@ export class JournalImage {
   private readonly blocks: FrameBuffer[];
   private readonly starts = [0];
   private lastIndex = 0;
-  private summed: { readonly header: FrameHeader; end: number } | undefined = undefined;
+  /** The header of the frame that is open, which covers a first part of its payload. */
+  private header: FrameHeader | undefined = undefined;
 
   /** It begins with `bytes`, which it keeps. */
   constructor(
@@ -60,6 +62,13 @@ export class JournalImage {
     return this.tailWithRoomFor(size).reserve(size);
   }
 
+  /** Opens a frame, which takes all that is added until `seal`. Its header is blank until then. */
+  beginFrame(salt: number): void {
+    this.header = new FrameHeader(this.size, salt);
+    const at = this.reserve(FRAME_HEADER_BYTES);
+    for (let word = 0; word < FRAME_HEADER_BYTES; word += 4) this.tail.view.setInt32(at + word, 0);
+  }
+
   /** Returns the content's offset. Only its body may go on in later blocks. */
   appendContent(message: Message): number {
     const { size: at, tail } = this;
@@ -72,23 +81,33 @@ export class JournalImage {
     return at;
   }
 
-  /** Blanks the header of the frame at `start`, and takes what follows into its checksum, to shorten `seal`. */
-  sumSoFar(start: number, salt: number): FrameHeader {
-    const summed = (this.summed ??= {
-      header: new FrameHeader(start, salt),
-      end: start + FRAME_HEADER_BYTES,
-    });
-    this.headerAt(start).fill(0);
-    for (const piece of this.pieces(summed.end, this.size)) summed.header.add(piece);
-    summed.end = this.size;
-    return summed.header;
+  /** Returns the CRC-32 of what was added from `start` on. The open frame uses it too, so those bytes are final. */
+  sumFrom(start: number): number {
+    const { size } = this;
+    const sum = this.checksum(start, size);
+    this.sumUpTo(start);
+    this.header!.addSummed(sum, size - start);
+    return sum;
   }
 
-  /** Completes the frame that runs from `start` to the end. */
-  seal(start: number, salt: number): void {
-    if (start >= this.tailAt && !this.summed) return this.tail.seal(start - this.tailAt, this.tailAt, salt);
-    this.sumSoFar(start, salt).finish().copy(this.headerAt(start));
-    this.summed = undefined;
+  /** Takes the bytes before `end`, which must be final, into the open frame's checksum. That shortens `seal`. */
+  sumUpTo(end: number): void {
+    const header = this.header!;
+    while (header.end < end) {
+      const index = this.blockIndexOf(header.end);
+      const { view, size } = this.blocks[index]!;
+      const from = header.end - this.starts[index]!;
+      header.add(view, from, Math.min(size - from, end - header.end));
+    }
+  }
+
+  /** Completes the open frame. */
+  seal(): void {
+    const header = this.header!;
+    this.sumUpTo(this.size);
+    const index = this.blockIndexOf(header.offset);
+    header.write(this.blocks[index]!.view, header.offset - this.starts[index]!);
+    this.header = undefined;
   }
 
   /** Decodes a value at an offset that `reserve` or `appendContent` gave. */
@@ -97,16 +116,15 @@ export class JournalImage {
     return read(this.blocks[index]!.view, offset - this.starts[index]!);
   }
 
-  /** Returns the offset in `target` after the copy. */
-  copy(from: number, to: number, target: Buffer, at: number): number {
+  copy(from: number, to: number, target: FrameBuffer, at: number): void {
     for (let index = this.blockIndexOf(from); from < to; index++) {
-      const { bytes, size } = this.blocks[index]!;
+      const { view, size } = this.blocks[index]!;
       const start = this.starts[index]!;
-      const end = Math.min(to, start + size);
-      at = copyBytes(bytes, from - start, end - start, target, at);
-      from = end;
+      const length = Math.min(to, start + size) - from;
+      target.put(at, view, from - start, length);
+      from += length;
+      at += length;
     }
-    return at;
   }
 
   /** Returns views of a range, which are good until `release`. */
@@ -143,11 +161,19 @@ export class JournalImage {
     return this.tail;
   }
 
-  private headerAt(start: number): Buffer {
-    return this.pieces(start, start + FRAME_HEADER_BYTES)[0]!;
+  private checksum(from: number, to: number): number {
+    let sum = 0;
+    for (let index = this.blockIndexOf(from); from < to; index++) {
+      const { view, size } = this.blocks[index]!;
+      const start = this.starts[index]!;
+      const length = Math.min(to, start + size) - from;
+      sum = checksum(view, from - start, length, sum);
+      from += length;
+    }
+    return sum;
   }
 
-  /** A checkpoint reads in order, so the block of the last read is tried first. */
+  /** Writes and checkpoints go in order, so the block of the last use is tried first. */
   private blockIndexOf(offset: number): number {
     const { lastIndex } = this;
     const within = offset - this.starts[lastIndex]!;

@@ -202,7 +202,12 @@ export class Journal {
   private schedule(): void {
     if (this.scheduled || this.failed) return;
     this.scheduled = true;
-    if (!this.flushing) this.context.clock.defer(() => this.startFlush());
+    if (!this.flushing) this.deferFlush();
+  }
+
+  /** The closure has a method to itself, since V8 allocates for it on every call of the function that holds it. */
+  private deferFlush(): void {
+    this.context.clock.defer(() => this.startFlush());
   }
 
   private startFlush(): void {
@@ -216,7 +221,7 @@ export class Journal {
     );
     this.flushing = this.flush().then(() => {
       this.flushing = undefined;
-      if (this.scheduled) this.context.clock.defer(() => this.startFlush());
+      if (this.scheduled) this.deferFlush();
     });
   }
 

@@ -16,24 +16,28 @@ export class PendingRun {
   readonly ids = new NumberList();
   readonly headOffsets = new NumberList();
   readonly contentOffsets = new NumberList();
+  readonly contentSums = new NumberList();
   readonly counts = new Map<number, Counts>();
   liveCount = 0;
+  /** The message after the one that was removed last. */
+  private nextIndex = 0;
 
   constructor(readonly file: JournalFile) {}
 
-  add(id: number, headAt: number, contentAt: number): void {
+  add(id: number, headAt: number, contentAt: number, contentSum: number): void {
     this.ids.push(id);
     this.headOffsets.push(headAt);
     this.contentOffsets.push(contentAt);
+    this.contentSums.push(contentSum);
     this.liveCount++;
   }
 
-  /** Returns the index of the first message from `id` on. Ids mostly have no gaps, which saves the search. */
+  /** Returns the index of the first message from `id` on. Acks mostly come in order, which saves the search. */
   indexFrom(id: number): number {
-    const dense = id - this.ids.get(0);
-    return dense >= 0 && dense < this.ids.length && this.ids.get(dense) === id
-      ? dense
-      : lowerBound(this.ids.all, id);
+    const { ids, nextIndex } = this;
+    if (nextIndex < ids.length && ids.get(nextIndex) === id) return nextIndex;
+    const dense = id - ids.get(0);
+    return dense >= 0 && dense < ids.length && ids.get(dense) === id ? dense : lowerBound(ids.all, id);
   }
 
   isLiveAt(index: number): boolean {
@@ -54,6 +58,7 @@ export class PendingRun {
     ) {
       if (this.isLiveAt(index)) this.liveCount--;
       this.headOffsets.set(index, REMOVED);
+      this.nextIndex = index + 1;
       if (this.counts.size > 0) this.counts.delete(this.ids.get(index));
     }
   }
@@ -67,7 +72,7 @@ export class PendingRun {
   }
 
   /** Copies a record's head and content, which are `size` bytes together. */
-  copy(index: number, size: number, target: Buffer, at: number): void {
+  copy(index: number, size: number, target: FrameBuffer, at: number): void {
     const { image } = this.file;
     const headAt = this.headOffsets.get(index);
     const contentAt = this.contentOffsets.get(index);
@@ -94,7 +99,7 @@ export class PendingRun {
     return indexes.map((index) => {
       const size = this.sizeAt(index);
       const at = target.reserve(size);
-      this.copy(index, size, target.bytes, at);
+      this.copy(index, size, target, at);
       return readRecord(target.bytes, target.view, at, at + HEAD_BYTES, this.counts.get(this.ids.get(index)));
     });
   }

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { QueueIdentity } from '../../../broker/ports/message-store.js';
 import type { Operation } from '../format/operations.js';
 import { StateChanges } from '../format/state-changes.js';
-import { JOURNAL_DIRECTORY, type JournalFile } from '../journal/journal-file.js';
+import { JOURNAL_DIRECTORY, type JournalFile, NO_SUM } from '../journal/journal-file.js';
 import { folderName, type QueueFolder, QUEUES_DIRECTORY } from '../queue-folder.js';
 import type { Repository } from '../repository.js';
 import type { Series } from '../series.js';
@@ -72,7 +72,7 @@ function replay(
   replayed: Map<Series, StateChanges>,
 ): void {
   if (operation.type === 'append')
-    return series.addPending(file, operation.id, operation.headAt, operation.contentAt);
+    return series.addPending(file, operation.id, operation.headAt, operation.contentAt, NO_SUM);
   if (!replayed.has(series)) replayed.set(series, new StateChanges());
   const older = replayed.get(series)!;
   series.lastId = Math.max(series.lastId, operation.type === 'remove' ? operation.lastId : operation.id);

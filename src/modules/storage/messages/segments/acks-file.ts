@@ -1,7 +1,8 @@
+import { viewOf } from '../../../../codec/copy-bytes.js';
 import type { Damage } from '../damage-log.js';
 import { withFile, writeTail } from '../disk/disk.js';
 import { FILE_HEADER_BYTES, fileHeader } from '../format/file-header.js';
-import { FRAME_HEADER_BYTES, FrameBuffer, scanFrames, viewOf } from '../format/frames.js';
+import { FRAME_HEADER_BYTES, FrameBuffer, scanFrames } from '../format/frames.js';
 import { MalformedFrameError } from '../format/records.js';
 import { StateChanges } from '../format/state-changes.js';
 import type { StoreContext } from '../store-context.js';

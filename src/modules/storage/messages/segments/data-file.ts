@@ -1,6 +1,7 @@
+import { viewOf } from '../../../../codec/copy-bytes.js';
 import type { Damage } from '../damage-log.js';
 import { FILE_HEADER_BYTES } from '../format/file-header.js';
-import { FRAME_HEADER_BYTES, scanFrames, viewOf } from '../format/frames.js';
+import { FRAME_HEADER_BYTES, scanFrames } from '../format/frames.js';
 import { lowerBound } from '../format/id-ranges.js';
 import { idAt, isRecord } from '../format/records.js';
 import type { StoreContext } from '../store-context.js';

@@ -1,15 +1,19 @@
+import { viewOf } from '../../../../codec/copy-bytes.js';
 import { NumberList } from '../../../../common/number-list.js';
 import { KIB, MIB } from '../../../broker/limits.js';
 import type { WritableFile } from '../disk/disk.js';
 import { FILE_HEADER_BYTES, fileHeader } from '../format/file-header.js';
 import { FRAME_HEADER_BYTES, FrameBuffer, FrameHeader } from '../format/frames.js';
-import { bodySizeAt, type Counts, HEAD_BYTES, idAt, writeCounts } from '../format/records.js';
+import { bodySizeAt, contentSizeAt, type Counts, HEAD_BYTES, idAt, writeCounts } from '../format/records.js';
+import { NO_SUM } from '../journal/journal-file.js';
+import type { PendingRun } from '../journal/pending-run.js';
 
 /** Writes records to the end of a data file, for a checkpoint or a compaction, and lists what it wrote. */
 export class RecordWriter {
   readonly ids = new NumberList();
   readonly offsets = new NumberList();
   readonly bodySizes = new NumberList();
+  bodyBytes = 0;
   private readonly buffer: FrameBuffer;
 
   constructor(
@@ -29,32 +33,46 @@ export class RecordWriter {
     return this.buffer.size;
   }
 
-  /** Adds a record of `size` bytes, which `copy` puts in its place. `counts` replace those in its head. */
-  add(size: number, copy: (target: Buffer, at: number) => void, counts?: Counts): void {
+  /** Adds a record of another data file. `counts` replace those in its head. */
+  addStored(source: DataView, from: number, counts: Counts | undefined): void {
     const { buffer } = this;
-    const start = buffer.reserve(FRAME_HEADER_BYTES + size);
-    const at = start + FRAME_HEADER_BYTES;
-    copy(buffer.bytes, at);
+    const size = HEAD_BYTES + contentSizeAt(source, from + HEAD_BYTES);
+    const at = this.reserve(size);
+    buffer.put(at, source, from, size);
     if (counts) writeCounts(buffer.view, at + HEAD_BYTES - 8, counts);
-    buffer.seal(start, this.position, this.salt);
-    this.list(idAt(buffer.view, at), bodySizeAt(buffer.view, at + HEAD_BYTES), this.position + start);
+    this.seal(at, NO_SUM);
+  }
+
+  /** Adds a record of the journal, which has `size` bytes. */
+  addPending(run: PendingRun, index: number, size: number): void {
+    const at = this.reserve(size);
+    run.copy(index, size, this.buffer, at);
+    this.seal(at, run.contentSums.get(index));
   }
 
   /**
    * Writes a large record straight from its pieces. A copy for each of a fan-out's queues would leave garbage
    * faster than it is collected.
    */
-  async addLarge(id: number, bodySize: number, pieces: readonly Buffer[]): Promise<void> {
+  async addLarge(run: PendingRun, index: number, maxPieceBytes: number): Promise<void> {
+    // The message may be removed during the wait, and the run then forgets where it is.
+    const [id, bodySize, pieces] = [
+      run.ids.get(index),
+      run.bodySizeAt(index),
+      run.pieces(index, maxPieceBytes),
+    ];
     await this.flush();
     const start = this.position;
     const header = new FrameHeader(start, this.salt);
     this.position += FRAME_HEADER_BYTES;
     for (const piece of pieces) {
-      header.add(piece);
+      header.add(viewOf(piece), 0, piece.length);
       await this.file.write(piece, this.position);
       this.position += piece.length;
     }
-    await this.file.write(header.finish(), start);
+    const headerBytes = Buffer.alloc(FRAME_HEADER_BYTES);
+    header.write(viewOf(headerBytes), 0);
+    await this.file.write(headerBytes, start);
     this.list(id, bodySize, start);
   }
 
@@ -72,9 +90,26 @@ export class RecordWriter {
     await this.file.sync();
   }
 
+  /** Returns where the record goes in the buffer. */
+  private reserve(size: number): number {
+    return this.buffer.reserve(FRAME_HEADER_BYTES + size) + FRAME_HEADER_BYTES;
+  }
+
+  /** Completes the frame of the record that runs from `at` to the end of the buffer. */
+  private seal(at: number, contentSum: number): void {
+    const { view, size } = this.buffer;
+    const start = at - FRAME_HEADER_BYTES;
+    const header = new FrameHeader(this.position + start, this.salt);
+    header.add(view, at, contentSum === NO_SUM ? size - at : HEAD_BYTES);
+    if (contentSum !== NO_SUM) header.addSummed(contentSum, size - at - HEAD_BYTES);
+    header.write(view, start);
+    this.list(idAt(view, at), bodySizeAt(view, at + HEAD_BYTES), header.offset);
+  }
+
   private list(id: number, bodySize: number, offset: number): void {
     this.ids.push(id);
     this.offsets.push(offset);
     this.bodySizes.push(bodySize);
+    this.bodyBytes += bodySize;
   }
 }

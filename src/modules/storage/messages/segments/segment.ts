@@ -93,18 +93,21 @@ export class Segment {
     this.unsaved.counts.set(id, counts);
   }
 
-  /** Adds records that have reached the disk, with what happened to them during the write. */
-  addRecords(writer: RecordWriter, origin: RecordOrigin): void {
+  /** Adds records that have reached the disk. */
+  addRecords(writer: RecordWriter): void {
     assert((writer.ids.first ?? Infinity) > this.lastId, 'the ids of a segment must rise');
     this.data.size = writer.position;
     this.torn = false;
     this.lastId = writer.ids.last ?? this.lastId;
-    const bodyBytes = writer.bodySizes.all.reduce((sum, size) => sum + size, 0);
     for (const totals of [this.total, this.live, this.savedLive]) {
       totals.count += writer.ids.length;
-      totals.bodyBytes += bodyBytes;
+      totals.bodyBytes += writer.bodyBytes;
     }
     this.data.noteAppended(writer.ids.all, writer.offsets.all);
+  }
+
+  /** Applies what happened to the added records during their write. */
+  catchUp(writer: RecordWriter, origin: RecordOrigin): void {
     writer.ids.all.forEach((id, index) => {
       const counts = origin.countsOf(id);
       if (!origin.has(id)) this.remove(id, writer.bodySizes.get(index));

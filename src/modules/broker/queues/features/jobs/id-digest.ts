@@ -2,35 +2,36 @@ import { randomFillSync } from 'node:crypto';
 import { MAX_JOB_ID_BYTES } from './job-operations.js';
 
 export const DIGEST_WORDS = 3;
-const WORD = 2 ** 31;
+/** With a larger one, the sums for the longest id would not be exact. */
+const PRIME = 2 ** 29 - 3;
 /** Digests are never stored, so each process can have a secret of its own. */
 const FACTORS = Float64Array.from(
-  randomFillSync(new Uint32Array(DIGEST_WORDS * MAX_JOB_ID_BYTES)),
-  (random) => random % WORD,
+  randomFillSync(new Uint32Array(DIGEST_WORDS * Math.ceil(MAX_JOB_ID_BYTES / 2))),
+  (random) => random % PRIME,
 );
 
 /**
- * Digests a job's id at a tenth of the cost of SHA-256. Each word is a sum of the bytes times secret random
- * factors, modulo the prime 2^31 - 1. So two ids, however they were chosen, share all words once in 2^93.
+ * Digests a job's id at a tenth of the cost of SHA-256. Each word is a sum of its pairs of bytes times secret random
+ * factors, modulo a prime. So two ids, however they were chosen, share all words about once in 2^87.
  */
-export function digestId(bytes: Buffer, start: number, end: number, digest: Int32Array): void {
+export function digestId(view: DataView, start: number, end: number, digest: Int32Array): void {
   let first = 0;
   let second = 0;
   let third = 0;
-  for (let at = start, factor = 0; at < end; at++, factor += DIGEST_WORDS) {
-    // Adding one sets a byte of zero apart from the end of the id.
-    const byte = bytes[at]! + 1;
-    first += byte * FACTORS[factor]!;
-    second += byte * FACTORS[factor + 1]!;
-    third += byte * FACTORS[factor + 2]!;
+  for (let at = start, factor = 0; at < end; at += 2, factor += DIGEST_WORDS) {
+    // No pair counts as a single byte, and neither counts as the nothing after the end of the id.
+    const pair = at + 1 < end ? view.getUint16(at, true) + 257 : view.getUint8(at) + 1;
+    first += pair * FACTORS[factor]!;
+    second += pair * FACTORS[factor + 1]!;
+    third += pair * FACTORS[factor + 2]!;
   }
   digest[0] = fold(first);
   digest[1] = fold(second);
   digest[2] = fold(third);
 }
 
-/** Brings a sum below 2^32, and keeps its remainder by the prime. */
+/** Brings a sum below 2^31, and keeps its remainder by the prime. */
 function fold(sum: number): number {
-  const high = Math.floor(sum / WORD);
-  return high + (sum - high * WORD);
+  const high = Math.floor(sum / 2 ** 29);
+  return 3 * high + (sum - high * 2 ** 29);
 }

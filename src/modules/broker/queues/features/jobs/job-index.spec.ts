@@ -1,19 +1,52 @@
 import { expect, test } from '@jest/globals';
 import { Random } from '../../../../../../test/simulation/random.js';
+import { viewOf } from '../../../../../codec/copy-bytes.js';
 import { NO_ROW } from '../../../../../common/row-table.js';
 import { DIGEST_WORDS, digestId } from './id-digest.js';
 import { JobIndex } from './job-index.js';
 
 function digestOf(id: string) {
   const [bytes, digest] = [Buffer.from(id), new Int32Array(DIGEST_WORDS)];
-  digestId(bytes, 0, bytes.length, digest);
+  digestId(viewOf(bytes), 0, bytes.length, digest);
   return digest;
 }
 
 test('ids that differ little have different digests', () => {
-  const ids = ['a', 'a\0', '\0a', 'ab', 'ba', 'x'.repeat(254), 'x'.repeat(255), `${'x'.repeat(254)}y`];
+  const ids = [
+    'a',
+    'a\0',
+    'a\0\0',
+    '\0a',
+    '\0',
+    '\0\0',
+    'ab',
+    'ba',
+    'x'.repeat(254),
+    'x'.repeat(255),
+    `${'x'.repeat(254)}y`,
+  ];
   for (let number = 0; number < 5000; number++) ids.push(`job:${number}`);
   expect(new Set(ids.map((id) => digestOf(id).join())).size).toBe(ids.length);
+});
+
+test('tells apart ids that share a word of their digests, and messages whose numbers are 2^32 apart', () => {
+  const index = new JobIndex(() => undefined);
+  const digests = [Int32Array.of(7, 1, 1), Int32Array.of(7, 1, 2), Int32Array.of(7, 2, 1)];
+  const runs = [5, 5 + 2 ** 32, 5 + 2 ** 40];
+  const found = () => [
+    digests.map((digest) => index.find(digest)),
+    runs.map((run) => index.findByMessage(run)),
+  ];
+  digests.forEach((digest, row) => index.add(digest, runs[row]!, 'ready', 10, 0));
+  expect(found()).toEqual([
+    [0, 1, 2],
+    [0, 1, 2],
+  ]);
+  index.remove(0);
+  expect(found()).toEqual([
+    [NO_ROW, 1, 0],
+    [NO_ROW, 1, 0],
+  ]);
 });
 
 test('agrees with a model while it grows and shrinks, and then holds no memory', () => {

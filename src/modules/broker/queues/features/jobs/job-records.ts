@@ -1,7 +1,8 @@
+import { viewOf } from '../../../../../codec/copy-bytes.js';
 import { Message } from '../../../message/message.js';
 import type { StoredMessage } from '../../../ports/message-store.js';
-import { digestId } from './id-digest.js';
-import type { EndState, JobState } from './job-operations.js';
+import { DIGEST_WORDS, digestId } from './id-digest.js';
+import { type EndState, type JobState, MAX_JOB_ID_BYTES } from './job-operations.js';
 
 // A job has a start record, which never changes, and from its first change on one state record, which each
 // change replaces. So it can be ended by its message's number alone. docs/storage-format.md has the layouts.
@@ -15,8 +16,14 @@ const HEAD = 4;
 const START = { state: 0, parentTag: 1, id: 5 };
 const STATE = { state: 0, run: 1, messageId: 9, startedAtMs: 17, details: 25 };
 /** Records that fit are encoded here, since the store copies what it needs at once. */
-const scratch = Buffer.alloc(1024);
-const scratchView = new DataView(scratch.buffer, scratch.byteOffset);
+const scratch = allocate(1024);
+/** A publish asks for the same id three times in a row, so the latest one is kept, in place in a start record. */
+const latest = {
+  id: '',
+  size: 0,
+  digest: new Int32Array(DIGEST_WORDS),
+  start: allocate(HEAD + START.id + MAX_JOB_ID_BYTES),
+};
 
 export interface JobStart {
   readonly id: string;
@@ -43,17 +50,23 @@ export function isEnd(state: JobState): state is EndState {
   return state === 'completed' || state === 'failed' || state === 'cancelled';
 }
 
-/** `dueAtMs` is on the wall clock. The record is valid until the next is made. */
+/** The digest is valid until that of another id is asked for. */
+export function digestOf(id: string): Int32Array {
+  return encode(id).digest;
+}
+
+/** `dueAtMs` is on the wall clock. The record is valid until the next is made, or another id is digested. */
 export function startRecord(run: number, start: JobStart, atMs: number, dueAtMs: number): StoredMessage {
-  scratch[HEAD + START.state] = STORED_STATES.indexOf(start.state);
-  scratchView.setInt32(HEAD + START.parentTag, start.parentTag, true);
-  return recordIn(scratch, START.id + scratch.write(start.id, HEAD + START.id), run, atMs, dueAtMs, 0);
+  const { start: target, size } = encode(start.id);
+  target.view.setUint8(HEAD + START.state, STORED_STATES.indexOf(start.state));
+  target.view.setInt32(HEAD + START.parentTag, start.parentTag, true);
+  return recordIn(target, START.id + size, run, atMs, dueAtMs, 0);
 }
 
 /** It leaves the id as bytes, and writes their digest to `digest`. */
 export function readStart(record: StoredMessage, digest?: Int32Array): Omit<JobStart, 'id'> {
-  const { buffer, bodyStart } = inOnePiece(record);
-  if (digest) digestId(buffer, bodyStart + START.id, bodyStart + record.message.bodySize, digest);
+  const { buffer, bodyStart, view = viewOf(buffer) } = inOnePiece(record);
+  if (digest) digestId(view, bodyStart + START.id, bodyStart + record.message.bodySize, digest);
   return {
     state: STORED_STATES[buffer[bodyStart + START.state]!]!,
     parentTag: buffer.readInt32LE(bodyStart + START.parentTag),
@@ -73,14 +86,14 @@ export function stateRecord(
   dueAtMs: number,
 ): StoredMessage {
   const size = STATE.details + (details === '' ? 0 : Buffer.byteLength(details));
-  const bytes = HEAD + size <= scratch.length ? scratch : Buffer.alloc(HEAD + size);
-  const view = bytes === scratch ? scratchView : new DataView(bytes.buffer, bytes.byteOffset);
+  const target = HEAD + size <= scratch.bytes.length ? scratch : allocate(HEAD + size);
+  const { bytes, view } = target;
   bytes[HEAD + STATE.state] = STORED_STATES.indexOf(change.state);
   view.setFloat64(HEAD + STATE.run, change.run, true);
   view.setFloat64(HEAD + STATE.messageId, change.messageId, true);
   view.setFloat64(HEAD + STATE.startedAtMs, change.startedAtMs, true);
   if (details !== '') bytes.write(details, HEAD + STATE.details);
-  return recordIn(bytes, size, id, atMs, dueAtMs, change.attempt);
+  return recordIn(target, size, id, atMs, dueAtMs, change.attempt);
 }
 
 export function readChange(record: StoredMessage): JobChange {
@@ -117,7 +130,7 @@ export function detailsText(
 /** Makes one of the rarer records, whose body is these pieces. */
 export function recordOf(id: number, atMs: number, ...body: Uint8Array[]): StoredMessage {
   const bytes = Buffer.concat([Buffer.alloc(HEAD), ...body]);
-  return recordIn(bytes, bytes.length - HEAD, id, atMs, 0, 0);
+  return recordIn({ bytes }, bytes.length - HEAD, id, atMs, 0, 0);
 }
 
 export function bodyOf({ message }: StoredMessage): Buffer {
@@ -125,19 +138,33 @@ export function bodyOf({ message }: StoredMessage): Buffer {
   return pieces.length === 1 ? pieces[0]! : message.body();
 }
 
+function encode(id: string): typeof latest {
+  if (id === latest.id) return latest;
+  const at = HEAD + START.id;
+  latest.id = id;
+  latest.size = latest.start.bytes.write(id, at);
+  digestId(latest.start.view, at, at + latest.size, latest.digest);
+  return latest;
+}
+
 /** A queue reads millions of records when it opens, so it makes no view of each body. */
-function inOnePiece({ message }: StoredMessage): Pick<Message, 'buffer' | 'bodyStart'> {
-  return message.bodyChunks ? { buffer: message.body(), bodyStart: 0 } : message;
+function inOnePiece({ message }: StoredMessage): Pick<Message, 'buffer' | 'bodyStart' | 'view'> {
+  return message.bodyChunks ? { buffer: message.body(), bodyStart: 0, view: undefined } : message;
+}
+
+function allocate(size: number): { bytes: Buffer; view: DataView } {
+  const bytes = Buffer.alloc(size);
+  return { bytes, view: viewOf(bytes) };
 }
 
 function recordIn(
-  bytes: Buffer,
+  { bytes, view }: { bytes: Buffer; view?: DataView },
   size: number,
   id: number,
   enqueuedAtMs: number,
   dueAtMs: number,
   failedAttempts: number,
 ): StoredMessage {
-  const message = new Message(bytes, 0, 2, 2, HEAD, HEAD, size, undefined);
+  const message = new Message(bytes, 0, 2, 2, HEAD, HEAD, size, undefined, view);
   return { id, message, enqueuedAtMs, dueAtMs, deliveryCount: 0, failedAttempts };
 }

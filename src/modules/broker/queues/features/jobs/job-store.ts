@@ -2,10 +2,10 @@ import { NO_ROW } from '../../../../../common/row-table.js';
 import type { MessageSeries, StoredMessage } from '../../../ports/message-store.js';
 import type { QueueCore } from '../../queue-core.js';
 import { SERIES } from '../../queue-storage.js';
-import { DIGEST_WORDS, digestId } from './id-digest.js';
+import { DIGEST_WORDS } from './id-digest.js';
 import { JobIndex } from './job-index.js';
-import { MAX_JOB_ID_BYTES } from './job-operations.js';
 import {
+  digestOf,
   isEnd,
   type JobStart,
   readChange,
@@ -15,16 +15,12 @@ import {
   type StoredState,
 } from './job-records.js';
 
-const idBytes = Buffer.alloc(MAX_JOB_ID_BYTES);
-
 /** A queue's job records and their index, which it keeps in step. The caller makes each change atomic. */
 export class JobStore {
   readonly index = new JobIndex((bytes) => this.charge(bytes));
   readonly starts: MessageSeries;
   readonly states: MessageSeries;
   private memoryBytes = 0;
-  private readonly digest = new Int32Array(DIGEST_WORDS);
-  private digestedId: string | undefined = undefined;
 
   constructor(readonly queue: QueueCore) {
     this.starts = this.series(SERIES.jobStarts);
@@ -89,14 +85,14 @@ export class JobStore {
   }
 
   find(id: string): number {
-    return this.index.find(this.digestOf(id));
+    return this.index.find(digestOf(id));
   }
 
-  /** No job may have this id. `run` is the number of its message. */
-  add(run: number, start: JobStart, dueAtMs: number): void {
-    const record = startRecord(run, start, this.queue.context.time.nowMs(), dueAtMs);
+  /** No job may have this id. The number of its message becomes its run. */
+  add({ id: run, enqueuedAtMs }: StoredMessage, start: JobStart, dueAtMs: number): void {
+    const record = startRecord(run, start, enqueuedAtMs, dueAtMs);
     this.starts.append(record);
-    this.index.add(this.digestOf(start.id), run, start.state, record.message.bodySize, start.parentTag);
+    this.index.add(digestOf(start.id), run, start.state, record.message.bodySize, start.parentTag);
   }
 
   /** Replaces a job's state record, and returns the new one, which is valid until the next is made. */
@@ -140,12 +136,5 @@ export class JobStore {
   private removeState(row: number): void {
     const stateId = this.index.stateId(row);
     if (stateId !== 0) this.states.remove(stateId, this.index.stateBytes(row));
-  }
-
-  /** A publish asks for the same id three times in a row. */
-  private digestOf(id: string): Int32Array {
-    if (id !== this.digestedId) digestId(idBytes, 0, idBytes.write(id), this.digest);
-    this.digestedId = id;
-    return this.digest;
   }
 }

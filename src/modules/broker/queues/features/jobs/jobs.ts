@@ -188,7 +188,7 @@ export class Jobs implements QueueComponent, MessageWatcher {
       : delayMs
         ? this.queue.context.time.toWallMs(stored.dueAtMs)
         : stored.dueAtMs;
-    this.store.add(stored.id, { id, state, parentTag: parentTagOf(request) }, dueAtMs);
+    this.store.add(stored, { id, state, parentTag: parentTagOf(request) }, dueAtMs);
     if (parent) this.reports.link(stored.id, request);
     if (children) this.parents.add(stored.id, children);
   }
