@@ -1,21 +1,16 @@
 import assert from 'node:assert';
-import { NO_ROW, RowChains, RowTable } from '../../../../../common/row-table.js';
+import { RowFinder } from '../../../../../common/row-finder.js';
+import { NO_ROW, RowTable } from '../../../../../common/row-table.js';
 import { DIGEST_WORDS } from './id-digest.js';
 import { isEnd, STORED_STATES, type StoredState } from './job-records.js';
 
-// A row has 72 bytes. Three of its cells mean one thing until the job ends, and another from then on.
-const ROW_DOUBLES = 9;
+// A row has 56 bytes. Three of its cells mean one thing until the job ends, and another from then on.
+const ROW_DOUBLES = 7;
 const [RUN, STATE_ID, MESSAGE_ID, STARTED_AT] = [0, 1, 2, 3];
-const [DIGEST, NEXT_BY_ID, NEXT_BY_MESSAGE, ATTEMPT, PACKED, PARENT_TAG] = [8, 11, 12, 13, 14, 15];
-const [ID_BUCKET, MESSAGE_BUCKET] = [16, 17];
-const [ENDED_AT, NEXT_ENDED, PREVIOUS_ENDED] = [MESSAGE_ID, NEXT_BY_MESSAGE, ATTEMPT];
+const [DIGEST, ATTEMPT, PACKED, PARENT_TAG] = [8, 11, 12, 13];
+const [ENDED_AT, NEXT_ENDED, PREVIOUS_ENDED] = [MESSAGE_ID, 2 * STARTED_AT, ATTEMPT];
 /** `PACKED` holds the state in 3 bits, the size of the start record in 9, and that of the state record in 20. */
 const [STATE_MASK, START_SHIFT, START_MASK, STATE_SHIFT] = [7, 3, 511, 12];
-
-/** Neighbouring numbers get neighbouring buckets, which the processor has at hand, and a regular stride still spreads. */
-function hashOfNumber(id: number): number {
-  return (id + (id >>> 7) + (id >>> 15)) | 0;
-}
 
 /**
  * What a queue keeps in memory of its jobs: where their records are, and enough to end one without a read. It
@@ -28,15 +23,13 @@ export class JobIndex {
   private newestEnded = NO_ROW;
   private readonly counts = STORED_STATES.map(() => 0);
   private readonly table: RowTable;
-  private readonly byId: RowChains;
-  private readonly byMessage: RowChains;
+  private readonly byId: RowFinder;
+  private readonly byMessage: RowFinder;
 
   constructor(charge: (bytes: number) => void) {
-    const table = (this.table = new RowTable(ROW_DOUBLES, charge));
-    this.byId = new RowChains(table, ID_BUCKET, NEXT_BY_ID, (row) => table.integer(row, DIGEST));
-    this.byMessage = new RowChains(table, MESSAGE_BUCKET, NEXT_BY_MESSAGE, (row) =>
-      hashOfNumber(table.double(row, MESSAGE_ID)),
-    );
+    this.table = new RowTable(ROW_DOUBLES, charge);
+    this.byId = new RowFinder(charge);
+    this.byMessage = new RowFinder(charge);
   }
 
   get size(): number {
@@ -53,8 +46,8 @@ export class JobIndex {
 
   find(digest: Int32Array): number {
     const { table, byId } = this;
-    for (let row = byId.first(digest[0]!); row !== NO_ROW; row = byId.next(row)) {
-      let word = 0;
+    for (let row = byId.first(digest[0]!); row !== NO_ROW; row = byId.next()) {
+      let word = 1;
       while (word < DIGEST_WORDS && table.integer(row, DIGEST + word) === digest[word]) word++;
       if (word === DIGEST_WORDS) return row;
     }
@@ -62,8 +55,8 @@ export class JobIndex {
   }
 
   findByMessage(messageId: number): number {
-    let row = this.byMessage.first(hashOfNumber(messageId));
-    while (row !== NO_ROW && this.messageId(row) !== messageId) row = this.byMessage.next(row);
+    let row = this.byMessage.first(messageId);
+    while (row !== NO_ROW && this.messageId(row) !== messageId) row = this.byMessage.next();
     return row;
   }
 
@@ -77,8 +70,6 @@ export class JobIndex {
     const { table } = this;
     const row = table.push();
     const code = STORED_STATES.indexOf(state);
-    this.byId.grow();
-    this.byMessage.grow();
     for (let word = 0; word < DIGEST_WORDS; word++) table.setInteger(row, DIGEST + word, digest[word]!);
     table.setDouble(row, RUN, run);
     table.setDouble(row, STATE_ID, 0);
@@ -87,8 +78,8 @@ export class JobIndex {
     table.setInteger(row, PARENT_TAG, parentTag);
     this.setAttempt(row, 0, 0);
     this.counts[code]!++;
-    this.byId.link(row);
-    this.byMessage.link(row);
+    this.byId.add(digest[0]!, row);
+    this.byMessage.add(run, row);
   }
 
   /** Follows a new state record. `key` is the time of an end, and otherwise the number of the job's message. */
@@ -109,32 +100,22 @@ export class JobIndex {
     table.setDouble(row, MESSAGE_ID, key);
     if (isEnd(state)) return this.placeEnded(row, this.newestEnded, NO_ROW);
     if (wasEnded) this.setAttempt(row, 0, 0);
-    this.byMessage.link(row);
+    this.byMessage.add(key, row);
   }
 
   /** The last row takes its place. */
   remove(row: number): void {
-    const { table, byId, byMessage } = this;
-    const last = table.size - 1;
+    const { table } = this;
     this.counts[table.integer(row, PACKED) & STATE_MASK]!--;
-    byId.unlink(row);
+    this.byId.remove(table.integer(row, DIGEST), row);
     this.detach(row);
-    if (row !== last) {
-      const isEnded = this.hasEnded(last);
-      byId.unlink(last);
-      if (!isEnded) byMessage.unlink(last);
-      for (let cell = 0; cell < ID_BUCKET; cell++) table.setInteger(row, cell, table.integer(last, cell));
-      byId.link(row);
-      if (isEnded) this.placeEnded(row, table.integer(row, PREVIOUS_ENDED), table.integer(row, NEXT_ENDED));
-      else byMessage.link(row);
-    }
-    byId.shrink();
-    byMessage.shrink();
+    if (row < table.size - 1) this.move(table.size - 1, row);
     table.pop();
+    if (table.size === 0) this.clear();
   }
 
   clear(): void {
-    this.table.clear();
+    for (const part of [this.table, this.byId, this.byMessage]) part.clear();
     this.counts.fill(0);
     this.oldestEnded = this.newestEnded = NO_ROW;
   }
@@ -210,8 +191,19 @@ export class JobIndex {
     assert.equal(listed, this.size - this.unfinishedCount, 'the list of ended jobs is incomplete');
   }
 
+  private move(from: number, to: number): void {
+    const { table, byId, byMessage } = this;
+    for (let cell = 0; cell < 2 * ROW_DOUBLES; cell++) table.setInteger(to, cell, table.integer(from, cell));
+    byId.remove(table.integer(to, DIGEST), from);
+    byId.add(table.integer(to, DIGEST), to);
+    if (this.hasEnded(to))
+      return this.placeEnded(to, table.integer(to, PREVIOUS_ENDED), table.integer(to, NEXT_ENDED));
+    byMessage.remove(this.messageId(to), from);
+    byMessage.add(this.messageId(to), to);
+  }
+
   private detach(row: number): void {
-    if (!this.hasEnded(row)) return this.byMessage.unlink(row);
+    if (!this.hasEnded(row)) return this.byMessage.remove(this.messageId(row), row);
     this.joinEnded(this.table.integer(row, PREVIOUS_ENDED), this.table.integer(row, NEXT_ENDED));
   }
 
