@@ -1,8 +1,9 @@
 import { Injectable } from '@nestjs/common';
 import { urlOf } from '../../common/endpoint.js';
-import { ackOf, nackOf, reportProgress, settleDelivery } from './api/broker-client.js';
-import { MAX_BROWSED, MAX_BROWSED_BYTES, search } from './api/search.js';
+import { listMessages, listSchedules } from './api/listings.js';
+import { search } from './api/search.js';
 import { ServiceClients } from './api/service-clients.js';
+import { ackOf, nackOf, reportProgress, settleDelivery } from './api/settling.js';
 import type {
   AckOptions,
   BindOptions,
@@ -32,11 +33,11 @@ import type {
   SearchOptions,
   TickOptions,
 } from './api/types.js';
-import { toQueuedMessage, toScheduleInfo } from './api/views.js';
+import { toScheduleInfo } from './api/views.js';
 import { BrokerError, preconditionFailed } from './broker-error.js';
 import type { Broker } from './broker.js';
 import { CurrentBroker } from './current-broker.js';
-import { checkField, integer, oneOf } from './message/field-checks.js';
+import { checkField, integer } from './message/field-checks.js';
 import { AccessControl } from './ports/access-control.js';
 import { Lifecycle } from './ports/lifecycle.js';
 import { AWAIT_JOB, CANCEL_JOB, LIST_CHILDREN, LIST_JOBS } from './queues/features/jobs/job-operations.js';
@@ -44,10 +45,7 @@ import { LIST_FAIR_KEYS, READ_LIMITS } from './queues/features/limits/limit-oper
 import {
   DELETE_SCHEDULE,
   GET_SCHEDULE,
-  LIST_SCHEDULES,
-  MAX_LISTED,
   RUN_SCHEDULE,
-  type SchedulePage,
 } from './queues/features/schedules/schedule-operations.js';
 import type { SeekResult } from './queues/features/follow/follow-status.js';
 import type { MessageAction, QueueHandle } from './queues/queue-handle.js';
@@ -59,8 +57,6 @@ import { setQueuePaused } from './topology/queue-operations.js';
 import { seekQueue } from './topology/seek-queue.js';
 import { deleteVhost, putVhost } from './topology/vhost-operations.js';
 import type { VirtualHost } from './topology/virtual-host.js';
-
-const STATES = oneOf('ready', 'unsettled', 'delayed', 'retrying');
 
 /** The broker, in process. It has every permission, and refuses with `BrokerError`. */
 @Injectable()
@@ -186,21 +182,7 @@ export class BrokerService {
 
   /** Lists messages in the order of their arrival, without disturbing them. It stops past 256 MiB. */
   browse(queue: string, options: BrowseOptions & InVhost = {}): Promise<QueuedMessage[]> {
-    const { state = 'ready', limit = 100, after = 0, messageId, key } = options;
-    return this.onQueue(queue, options, async (handle) => {
-      checkField(state, STATES, "option 'state'");
-      checkField(limit, integer(0, MAX_BROWSED), "option 'limit'");
-      checkField(after, integer(0), "option 'after'");
-      const found: QueuedMessage[] = [];
-      let afterId: number | undefined = after;
-      for (let bytes = 0; afterId !== undefined && found.length < limit && bytes < MAX_BROWSED_BYTES;) {
-        const page = await handle.browse({ state, afterId, limit: limit - found.length, messageId, key });
-        found.push(...page.messages.map(toQueuedMessage));
-        for (const { message } of page.messages) bytes += message.size;
-        afterId = page.nextAfterId;
-      }
-      return found;
-    });
+    return this.onQueue(queue, options, (handle) => listMessages(handle, options));
   }
 
   /** Finds messages in any state, and among the queue's dead letters. It stops past 256 MiB. */
@@ -315,17 +297,8 @@ export class BrokerService {
   }
 
   /** Lists all of a queue's schedules, or the first `limit`, in the order in which they were last changed. */
-  async listSchedules(queue: string, options: { limit?: number } & InVhost = {}): Promise<ScheduleInfo[]> {
-    const { limit = Infinity } = options;
-    if (limit !== Infinity) checkField(limit, integer(0), "option 'limit'");
-    const found: ScheduleInfo[] = [];
-    for (let after: number | null = 0; after !== null && found.length < limit;) {
-      const request: object = { after, limit: Math.min(limit - found.length, MAX_LISTED) };
-      const page: SchedulePage = await this.call(queue, options, LIST_SCHEDULES, request);
-      found.push(...page.schedules.map(toScheduleInfo));
-      after = page.nextAfter;
-    }
-    return found;
+  listSchedules(queue: string, options: { limit?: number } & InVhost = {}): Promise<ScheduleInfo[]> {
+    return this.within(options, ({ connection }) => listSchedules(connection, queue, options.limit));
   }
 
   /** Adds a tick now, beside the regular ones. */

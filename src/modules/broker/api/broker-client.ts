@@ -6,7 +6,6 @@ import { SlidingMap } from '../../../common/sliding-map.js';
 import type { Fetched, Settlement } from '../queues/queue-handle.js';
 import { quote } from '../quote.js';
 import type { Connection } from '../sessions/connection.js';
-import { checkJobReport } from '../sessions/job-headers.js';
 import { Publication } from '../sessions/publication.js';
 import { ACK, type Session } from '../sessions/session.js';
 import { bind, unbind } from '../topology/binding-operations.js';
@@ -15,8 +14,8 @@ import { checkQueue, declareQueue, deleteQueue, readQueue } from '../topology/qu
 import type { Message } from '../message/message.js';
 import { HandlerQueue, type HandlerTurns } from './handler-queue.js';
 import { bindingRequest, newMessage } from './requests.js';
+import { nackOf, settleDelivery, withOrigin } from './settling.js';
 import type {
-  AckOptions,
   BindOptions,
   ConsumeOptions,
   Delivery,
@@ -33,9 +32,6 @@ import { toBrokerMessage, toQueueInfo } from './views.js';
 
 const DEFAULT_PREFETCH = 100;
 const FAILED_HANDLER_RETRY_MS = 1000;
-const SETTLE = Symbol('settle');
-
-type SettleableDelivery = Delivery & { [SETTLE]?: { client: BrokerClient; tag: number } };
 
 /** @internal What the clients of one protocol share, so that a message to many of them stalls nobody. */
 export interface SharedDelivery extends HandlerTurns {
@@ -347,9 +343,8 @@ export class BrokerClient {
     tag: number | undefined,
   ): Delivery {
     const { exchange, routingKey, properties, body } = toBrokerMessage(message, this.shared?.bodyOf(message));
-    const delivery: SettleableDelivery = { exchange, routingKey, properties, body, redelivered, sequence };
-    if (tag === undefined) return delivery;
-    return Object.defineProperty(delivery, SETTLE, { value: { client: this, tag } });
+    const delivery: Delivery = { exchange, routingKey, properties, body, redelivered, sequence };
+    return tag === undefined ? delivery : withOrigin(delivery, this, tag);
   }
 
   private handle(
@@ -379,35 +374,4 @@ export class BrokerClient {
       return report(error);
     }
   }
-}
-
-/** @internal */
-export function ackOf({ result }: AckOptions): Settlement {
-  return result === undefined ? ACK : { outcome: 'ack', result: jobReportOf('result', result) };
-}
-
-/** @internal */
-export function reportProgress(delivery: SettleableDelivery, progress: unknown): boolean {
-  const origin = delivery[SETTLE];
-  return origin?.client.reportProgress(origin.tag, jobReportOf('progress', progress)) ?? false;
-}
-
-function jobReportOf(kind: 'result' | 'progress', value: unknown): string {
-  return checkJobReport(kind, JSON.stringify(value) ?? '');
-}
-
-/** @internal */
-export function nackOf({ requeue = true }: NackOptions): Settlement {
-  return { outcome: requeue ? 'requeue' : 'discard', by: 'nack' };
-}
-
-/** @internal With the tag, a protocol can call `settle` without keeping the delivery's content. */
-export function tagOf(delivery: SettleableDelivery): number {
-  return delivery[SETTLE]!.tag;
-}
-
-/** @internal */
-export function settleDelivery(delivery: SettleableDelivery, settlement: Settlement): boolean {
-  const origin = delivery[SETTLE];
-  return origin?.client.settle(origin.tag, settlement) ?? false;
 }

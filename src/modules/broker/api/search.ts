@@ -1,13 +1,10 @@
 import { z } from 'zod';
-import { MIB } from '../limits.js';
 import type { Actor } from '../topology/actor.js';
 import { MAX_SEARCHED_TEXT_CHARS, searchMessages } from '../topology/search-messages.js';
 import { validate } from '../validate.js';
+import { MAX_BROWSED, MAX_BROWSED_BYTES } from './listings.js';
 import type { FoundMessage, SearchOptions } from './types.js';
 import { toQueuedMessage } from './views.js';
-
-export const MAX_BROWSED = 10_000;
-export const MAX_BROWSED_BYTES = 256 * MIB;
 
 const QUERY = z.object({
   text: z.string().max(MAX_SEARCHED_TEXT_CHARS).optional(),

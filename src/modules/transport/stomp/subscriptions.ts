@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import Denque from 'denque';
-import { nackOf, tagOf } from '../../broker/api/broker-client.js';
+import { nackOf, tagOf } from '../../broker/api/settling.js';
 import { MIB } from '../../broker/limits.js';
 import type { DeclaredQueues } from './declared-queues.js';
 import type { Delivery } from '../../broker/api/types.js';
