@@ -40,9 +40,12 @@ async function backlog(bench) {
 async function stream(bench) {
   const rabbitmq = await bench.peer('rabbitmq');
   const scenario = 'backlog --queue-type stream --messages 200000';
-  const [ours, theirs] = await bench.fresh((nestmq) =>
-    bench.alternate([nestmq, rabbitmq].map((broker) => () => bench.load(broker, scenario))),
-  );
+  const [ours, theirs] = await bench.fresh(async (nestmq) => {
+    const loads = [nestmq, rabbitmq].map((broker) => () => bench.load(broker, scenario));
+    // This scenario has no warm-up of its own, and is over before V8 has compiled its code.
+    await bench.alternate(loads, 1);
+    return bench.alternate(loads);
+  });
   return Object.entries({ publishing: 'published_per_s', replay: 'drained_per_s' }).map(([phase, field]) =>
     row(`stream, ${phase}`, 'messages/s', pluck(ours, field), 'RabbitMQ stream', pluck(theirs, field)),
   );
