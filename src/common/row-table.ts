@@ -73,3 +73,78 @@ export class RowTable {
     }
   }
 }
+
+/**
+ * Finds a table's rows by a hash, and lives in two of its integer columns. It has one bucket for each row, and
+ * splits or merges one as the table changes size (linear hashing), so it never stops to rehash.
+ */
+export class RowChains {
+  private bucketCount = 0;
+  private mask = 0;
+
+  constructor(
+    private readonly table: RowTable,
+    /** The first row of the bucket that has this row's number. It belongs to the place, and not to the row. */
+    private readonly headColumn: number,
+    private readonly nextColumn: number,
+    private readonly hashOf: (row: number) => number,
+  ) {}
+
+  first(hash: number): number {
+    return this.table.size === 0 ? NO_ROW : this.table.integer(this.bucketOf(hash), this.headColumn);
+  }
+
+  next(row: number): number {
+    return this.table.integer(row, this.nextColumn);
+  }
+
+  link(row: number): void {
+    const { table, headColumn } = this;
+    const bucket = this.bucketOf(this.hashOf(row));
+    table.setInteger(row, this.nextColumn, table.integer(bucket, headColumn));
+    table.setInteger(bucket, headColumn, row);
+  }
+
+  unlink(row: number): void {
+    const { table, nextColumn } = this;
+    let before = this.bucketOf(this.hashOf(row));
+    let column = this.headColumn;
+    for (let each; (each = table.integer(before, column)) !== row; column = nextColumn) before = each;
+    table.setInteger(before, column, table.integer(row, nextColumn));
+  }
+
+  /** To be called after the table has got a row. */
+  grow(): void {
+    const bucket = this.table.size - 1;
+    this.table.setInteger(bucket, this.headColumn, NO_ROW);
+    this.resize(bucket + 1);
+    if (bucket > 0) this.spread(bucket & (this.mask >> 1));
+  }
+
+  /** To be called before the table loses its last row, which must not be linked. */
+  shrink(): void {
+    this.resize(this.table.size - 1);
+    this.spread(this.bucketCount);
+  }
+
+  private resize(bucketCount: number): void {
+    this.bucketCount = bucketCount;
+    this.mask = bucketCount <= 1 ? 0 : -1 >>> Math.clz32(bucketCount - 1);
+  }
+
+  private bucketOf(hash: number): number {
+    const bucket = hash & this.mask;
+    return bucket < this.bucketCount ? bucket : bucket & (this.mask >> 1);
+  }
+
+  /** Puts the rows of one bucket where they now belong. */
+  private spread(bucket: number): void {
+    let row = this.table.integer(bucket, this.headColumn);
+    this.table.setInteger(bucket, this.headColumn, NO_ROW);
+    while (row !== NO_ROW) {
+      const next = this.next(row);
+      this.link(row);
+      row = next;
+    }
+  }
+}

@@ -1,16 +1,21 @@
 import assert from 'node:assert';
 import { RowFinder } from '../../../../../common/row-finder.js';
-import { NO_ROW, RowTable } from '../../../../../common/row-table.js';
+import { NO_ROW, RowChains, RowTable } from '../../../../../common/row-table.js';
 import { DIGEST_WORDS } from './id-digest.js';
 import { isEnd, STORED_STATES, type StoredState } from './job-records.js';
 
-// A row has 56 bytes. Three of its cells mean one thing until the job ends, and another from then on.
-const ROW_DOUBLES = 7;
+// A row has 64 bytes. Three of its cells mean one thing until the job ends, and another from then on.
+const ROW_DOUBLES = 8;
 const [RUN, STATE_ID, MESSAGE_ID, STARTED_AT] = [0, 1, 2, 3];
-const [DIGEST, ATTEMPT, PACKED, PARENT_TAG] = [8, 11, 12, 13];
-const [ENDED_AT, NEXT_ENDED, PREVIOUS_ENDED] = [MESSAGE_ID, 2 * STARTED_AT, ATTEMPT];
+const [DIGEST, NEXT_BY_MESSAGE, ATTEMPT, PACKED, PARENT_TAG, MESSAGE_BUCKET] = [8, 11, 12, 13, 14, 15];
+const [ENDED_AT, NEXT_ENDED, PREVIOUS_ENDED] = [MESSAGE_ID, NEXT_BY_MESSAGE, ATTEMPT];
 /** `PACKED` holds the state in 3 bits, the size of the start record in 9, and that of the state record in 20. */
 const [STATE_MASK, START_SHIFT, START_MASK, STATE_SHIFT] = [7, 3, 511, 12];
+
+/** Neighbouring numbers get neighbouring buckets, which the processor has at hand, and a regular stride still spreads. */
+function hashOfNumber(id: number): number {
+  return (id + (id >>> 7) + (id >>> 15)) | 0;
+}
 
 /**
  * What a queue keeps in memory of its jobs: where their records are, and enough to end one without a read. It
@@ -24,12 +29,15 @@ export class JobIndex {
   private readonly counts = STORED_STATES.map(() => 0);
   private readonly table: RowTable;
   private readonly byId: RowFinder;
-  private readonly byMessage: RowFinder;
+  /** Messages are looked for in about their order, so chains are quick here, and they take less memory. */
+  private readonly byMessage: RowChains;
 
   constructor(charge: (bytes: number) => void) {
-    this.table = new RowTable(ROW_DOUBLES, charge);
+    const table = (this.table = new RowTable(ROW_DOUBLES, charge));
     this.byId = new RowFinder(charge);
-    this.byMessage = new RowFinder(charge);
+    this.byMessage = new RowChains(table, MESSAGE_BUCKET, NEXT_BY_MESSAGE, (row) =>
+      hashOfNumber(table.double(row, MESSAGE_ID)),
+    );
   }
 
   get size(): number {
@@ -55,8 +63,8 @@ export class JobIndex {
   }
 
   findByMessage(messageId: number): number {
-    let row = this.byMessage.first(messageId);
-    while (row !== NO_ROW && this.messageId(row) !== messageId) row = this.byMessage.next();
+    let row = this.byMessage.first(hashOfNumber(messageId));
+    while (row !== NO_ROW && this.messageId(row) !== messageId) row = this.byMessage.next(row);
     return row;
   }
 
@@ -70,6 +78,7 @@ export class JobIndex {
     const { table } = this;
     const row = table.push();
     const code = STORED_STATES.indexOf(state);
+    this.byMessage.grow();
     for (let word = 0; word < DIGEST_WORDS; word++) table.setInteger(row, DIGEST + word, digest[word]!);
     table.setDouble(row, RUN, run);
     table.setDouble(row, STATE_ID, 0);
@@ -79,7 +88,7 @@ export class JobIndex {
     this.setAttempt(row, 0, 0);
     this.counts[code]!++;
     this.byId.add(digest[0]!, row);
-    this.byMessage.add(run, row);
+    this.byMessage.link(row);
   }
 
   /** Follows a new state record. `key` is the time of an end, and otherwise the number of the job's message. */
@@ -100,7 +109,7 @@ export class JobIndex {
     table.setDouble(row, MESSAGE_ID, key);
     if (isEnd(state)) return this.placeEnded(row, this.newestEnded, NO_ROW);
     if (wasEnded) this.setAttempt(row, 0, 0);
-    this.byMessage.add(key, row);
+    this.byMessage.link(row);
   }
 
   /** The last row takes its place. */
@@ -110,12 +119,14 @@ export class JobIndex {
     this.byId.remove(table.integer(row, DIGEST), row);
     this.detach(row);
     if (row < table.size - 1) this.move(table.size - 1, row);
+    this.byMessage.shrink();
     table.pop();
     if (table.size === 0) this.clear();
   }
 
   clear(): void {
-    for (const part of [this.table, this.byId, this.byMessage]) part.clear();
+    this.table.clear();
+    this.byId.clear();
     this.counts.fill(0);
     this.oldestEnded = this.newestEnded = NO_ROW;
   }
@@ -193,17 +204,17 @@ export class JobIndex {
 
   private move(from: number, to: number): void {
     const { table, byId, byMessage } = this;
-    for (let cell = 0; cell < 2 * ROW_DOUBLES; cell++) table.setInteger(to, cell, table.integer(from, cell));
+    const isEnded = this.hasEnded(from);
+    if (!isEnded) byMessage.unlink(from);
+    for (let cell = 0; cell < MESSAGE_BUCKET; cell++) table.setInteger(to, cell, table.integer(from, cell));
     byId.remove(table.integer(to, DIGEST), from);
     byId.add(table.integer(to, DIGEST), to);
-    if (this.hasEnded(to))
-      return this.placeEnded(to, table.integer(to, PREVIOUS_ENDED), table.integer(to, NEXT_ENDED));
-    byMessage.remove(this.messageId(to), from);
-    byMessage.add(this.messageId(to), to);
+    if (isEnded) this.placeEnded(to, table.integer(to, PREVIOUS_ENDED), table.integer(to, NEXT_ENDED));
+    else byMessage.link(to);
   }
 
   private detach(row: number): void {
-    if (!this.hasEnded(row)) return this.byMessage.remove(this.messageId(row), row);
+    if (!this.hasEnded(row)) return this.byMessage.unlink(row);
     this.joinEnded(this.table.integer(row, PREVIOUS_ENDED), this.table.integer(row, NEXT_ENDED));
   }
 
