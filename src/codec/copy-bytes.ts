@@ -22,10 +22,13 @@ export function copyBytes(
   offset: number,
   sourceView?: DataView,
 ): number {
-  const size = end - start;
-  if (size <= LOOP_LIMIT_BYTES)
-    for (let index = 0; index < size; index++) target[offset + index] = source[start + index]!;
-  else if (sourceView) target.set(rangeOf(sourceView, start, size), offset);
-  else target.set(new Uint8Array(source.buffer, source.byteOffset + start, size), offset);
-  return offset + size;
+  if (end - start > LOOP_LIMIT_BYTES) {
+    const range = sourceView
+      ? rangeOf(sourceView, start, end - start)
+      : new Uint8Array(source.buffer, source.byteOffset + start, end - start);
+    target.set(range, offset);
+    return offset + end - start;
+  }
+  for (let index = start; index < end; index++) target[offset++] = source[index]!;
+  return offset;
 }
