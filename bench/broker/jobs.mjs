@@ -8,11 +8,12 @@ const MAX_EXTRA_MIB = 100;
 /** Each job is published, delivered and acked, and leaves its record behind. */
 export async function jobRate(bench) {
   // Each side keeps its broker for all rounds, as against a peer, so that the median leaves out the compiler's time.
-  const [first, second] = [await bench.start(), await bench.start()];
-  const [plain, jobs] = await bench.alternate([
-    () => bench.load(first, 'durable'),
-    () => bench.load(second, 'durable --jobs 1'),
-  ]);
+  const loads = [
+    [await bench.start(), 'durable'],
+    [await bench.start(), 'durable --jobs 1'],
+  ];
+  const [rounds] = await bench.alternate([() => bench.loadInTurns(loads)]);
+  const [plain, jobs] = [0, 1].map((side) => rounds.map((both) => both[side]));
   return Object.entries({ msgs_per_s: 'messages/s', broker_cpu_us_per_msg: 'µs of CPU a message' }).map(
     ([field, unit]) =>
       row('durable, tracked as jobs', unit, pluck(jobs, field), 'plain', pluck(plain, field)),
