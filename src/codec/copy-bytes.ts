@@ -13,6 +13,7 @@ export function rangeOf(view: DataView, start: number, size: number): Uint8Array
 /**
  * Copies `source[start, end)` to `target` at `offset`, and returns the offset after it.
  * `Buffer.copy` allocates a view for every call, which costs more than a short loop.
+ * `sourceView` must be `viewOf(source)`, and makes a longer copy cheaper.
  */
 export function copyBytes(
   source: Buffer,

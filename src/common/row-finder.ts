@@ -54,7 +54,7 @@ class Page {
 /**
  * Finds rows by a 32-bit key, which few of them may share. A search reads one stretch of slots and no other row, so
  * it waits for memory once, however many rows there are. It resizes one small page at a time (extendible hashing),
- * so it never stops to rehash them all.
+ * so it never stops to rehash them all. Pages shrink, but are never joined.
  */
 export class RowFinder {
   /** A page is listed once for each value of the bits that it does not care about. */

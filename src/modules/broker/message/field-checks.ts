@@ -16,13 +16,12 @@ export function checkField<Value>(
   check: FieldCheck<Value>,
   subject: string,
 ): Value | undefined {
-  return value === undefined ? undefined : (check.parse(value) ?? refuse(value, check, subject));
+  if (value === undefined) return undefined;
+  const parsed = check.parse(value);
+  return parsed === undefined ? refuse(value, check, subject) : parsed;
 }
 
-function refuse(value: FieldValue, check: FieldCheck<unknown>, subject: string): never {
-  throw preconditionFailed(`invalid ${subject}: expected ${check.expected}, got ${describeValue(value)}`);
-}
-
+/** As `checkField`, but it words the subject only for a refusal, since every publish comes here. */
 export function checkHeader<Value>(
   message: Message,
   name: string,
@@ -30,7 +29,12 @@ export function checkHeader<Value>(
 ): Value | undefined {
   const value = message.brokerHeader(name);
   if (value === undefined) return undefined;
-  return check.parse(value) ?? refuse(value, check, `header '${name}'`);
+  const parsed = check.parse(value);
+  return parsed === undefined ? refuse(value, check, `header '${name}'`) : parsed;
+}
+
+function refuse(value: FieldValue, check: FieldCheck<unknown>, subject: string): never {
+  throw preconditionFailed(`invalid ${subject}: expected ${check.expected}, got ${describeValue(value)}`);
 }
 
 export function describeValue(value: FieldValue | undefined): string {

@@ -20,8 +20,7 @@ export class MalformedFrameError extends Error {
   override readonly name = 'MalformedFrameError';
 }
 
-// Messages come in several shapes, and V8 inlines a view's method only if no such field is read among its arguments.
-
+/** It reads the fields first, since V8 does not inline a view's method whose arguments come from several shapes. */
 export function writeHead(view: DataView, at: number, stored: StoredMessage): void {
   const { id, enqueuedAtMs, dueAtMs } = stored;
   view.setFloat64(at, id, true);

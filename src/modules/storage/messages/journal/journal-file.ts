@@ -14,7 +14,7 @@ const MAX_SHARED_ENTRY_BYTES = 4096;
 const MIN_SUMMED_BYTES = 160;
 const NONE = -1;
 
-/** A content whose sum happens to be this is only summed again. */
+/** No sum is known of a small or a recovered content. One whose sum happens to be this is only summed again. */
 export const NO_SUM = 0;
 
 export interface JournalContent {

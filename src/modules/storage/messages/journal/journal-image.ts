@@ -81,7 +81,7 @@ export class JournalImage {
     return at;
   }
 
-  /** Returns the CRC-32 of what was added from `start` on. The open frame uses it too, so those bytes are final. */
+  /** As `sumUpTo` for all that was added, and it returns the CRC-32 of the part from `start` on. */
   sumFrom(start: number): number {
     const { size } = this;
     const sum = this.checksum(start, size);

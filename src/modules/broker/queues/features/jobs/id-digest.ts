@@ -3,7 +3,8 @@ import { MAX_JOB_ID_BYTES } from './job-operations.js';
 
 export const DIGEST_WORDS = 3;
 /** With a larger one, the sums for the longest id would not be exact. */
-const PRIME = 2 ** 29 - 3;
+const POWER = 2 ** 29;
+const PRIME = POWER - 3;
 /** Digests are never stored, so each process can have a secret of its own. */
 const FACTORS = Float64Array.from(
   randomFillSync(new Uint32Array(DIGEST_WORDS * Math.ceil(MAX_JOB_ID_BYTES / 2))),
@@ -19,7 +20,7 @@ export function digestId(view: DataView, start: number, end: number, digest: Int
   let second = 0;
   let third = 0;
   for (let at = start, factor = 0; at < end; at += 2, factor += DIGEST_WORDS) {
-    // No pair counts as a single byte, and neither counts as the nothing after the end of the id.
+    // Adding 257 and 1 keeps pairs, a single byte and the end of the id apart.
     const pair = at + 1 < end ? view.getUint16(at, true) + 257 : view.getUint8(at) + 1;
     first += pair * FACTORS[factor]!;
     second += pair * FACTORS[factor + 1]!;
@@ -32,6 +33,6 @@ export function digestId(view: DataView, start: number, end: number, digest: Int
 
 /** Brings a sum below 2^31, and keeps its remainder by the prime. */
 function fold(sum: number): number {
-  const high = Math.floor(sum / 2 ** 29);
-  return 3 * high + (sum - high * 2 ** 29);
+  const high = Math.floor(sum / POWER);
+  return sum - high * PRIME;
 }
