@@ -61,15 +61,18 @@ export class RecordWriter {
       run.bodySizeAt(index),
       run.pieces(index, maxPieceBytes),
     ];
+    const contentSum = run.contentSums.get(index);
     await this.flush();
     const start = this.position;
     const header = new FrameHeader(start, this.salt);
     this.position += FRAME_HEADER_BYTES;
     for (const piece of pieces) {
-      header.add(viewOf(piece), 0, piece.length);
+      const isHead = piece === pieces[0];
+      if (isHead || contentSum === NO_SUM) header.add(viewOf(piece), 0, piece.length);
       await this.file.write(piece, this.position);
       this.position += piece.length;
     }
+    if (contentSum !== NO_SUM) header.addSummed(contentSum, this.position - header.end);
     const headerBytes = Buffer.alloc(FRAME_HEADER_BYTES);
     header.write(viewOf(headerBytes), 0);
     await this.file.write(headerBytes, start);
