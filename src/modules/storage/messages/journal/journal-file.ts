@@ -12,7 +12,6 @@ export const JOURNAL_DIRECTORY = 'journal';
 const MAX_SHARED_ENTRY_BYTES = 4096;
 /** A smaller content is summed again faster than its sum is joined to another. */
 const MIN_SUMMED_BYTES = 160;
-const NONE = -1;
 
 /** No sum is known of a small or a recovered content. One whose sum happens to be this is only summed again. */
 export const NO_SUM = 0;
@@ -40,7 +39,6 @@ export class JournalFile {
   freedBytes = 0;
   /** The content of the latest `append`. */
   content: JournalContent | undefined = undefined;
-  private entryAt = NONE;
   private entryIsAtomic = false;
   /**
    * A queue may store a record of its own, such as a deduplication id, in the middle of a fan-out.
@@ -114,10 +112,11 @@ export class JournalFile {
    */
   fixOpenEntry(): number | undefined {
     if (!this.entryIsAtomic) this.endEntry();
-    if (this.entryAt === NONE) return undefined;
+    const { frameAt } = this.image;
+    if (frameAt === undefined) return undefined;
     this.lastRemoveKey = undefined;
     this.image.sumUpTo(this.image.size);
-    return this.entryAt;
+    return frameAt;
   }
 
   endAtomicEntry(): void {
@@ -125,8 +124,7 @@ export class JournalFile {
   }
 
   endEntry(): void {
-    if (this.entryAt !== NONE) this.image.seal();
-    this.entryAt = NONE;
+    if (this.image.frameAt !== undefined) this.image.seal();
     this.entryIsAtomic = false;
     this.content = this.previousContent = this.lastRemoveKey = undefined;
   }
@@ -135,11 +133,11 @@ export class JournalFile {
    * Makes sure that an entry is open for the next operation. An entry survives a crash whole or not at all.
    */
   private enter(atomic: boolean): void {
-    if (this.entryAt !== NONE) {
-      if (this.entryIsAtomic || (!atomic && this.image.size - this.entryAt < MAX_SHARED_ENTRY_BYTES)) return;
+    const { frameAt } = this.image;
+    if (frameAt !== undefined) {
+      if (this.entryIsAtomic || (!atomic && this.image.size - frameAt < MAX_SHARED_ENTRY_BYTES)) return;
       this.endEntry();
     }
-    this.entryAt = this.image.size;
     this.image.beginFrame(this.number);
     this.entryIsAtomic = atomic;
   }

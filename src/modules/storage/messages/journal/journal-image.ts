@@ -57,6 +57,11 @@ export class JournalImage {
     return this.tailAt + this.tail.size;
   }
 
+  /** The offset of the open frame's header, if a frame is open. */
+  get frameAt(): number | undefined {
+    return this.header?.offset;
+  }
+
   /** Adds `size` bytes that lie in one block, and returns where they start in `tail`. */
   reserve(size: number): number {
     return this.tailWithRoomFor(size).reserve(size);
