@@ -1,3 +1,4 @@
+import { mixBits } from './mix-bits.js';
 import { NO_ROW } from './row-table.js';
 
 /** A slot is two integers: a hash, and its row's number plus one, so that zeros are an empty slot. */
@@ -71,7 +72,7 @@ export class RowFinder {
   /** Returns one of the rows that have this key. `next` gives the others, until the next change or search. */
   first(key: number): number {
     if (this.pages.length === 0) return NO_ROW;
-    this.soughtHash = hashOf(key);
+    this.soughtHash = mixBits(key);
     this.soughtAt = this.pageOf(this.soughtHash).homeOf(this.soughtHash);
     return this.next();
   }
@@ -87,7 +88,8 @@ export class RowFinder {
 
   add(key: number, row: number): void {
     if (this.pages.length === 0) this.pages.push(this.newPage(FIRST_SLOTS, 0));
-    const hash = hashOf(key);
+    // Keys that follow one another would fill one long stretch.
+    const hash = mixBits(key);
     const page = this.pageOf(hash);
     page.add(hash, row);
     if (page.count <= page.slots * MAX_LOAD) return;
@@ -97,7 +99,7 @@ export class RowFinder {
 
   /** The row must have been added with this key. */
   remove(key: number, row: number): void {
-    const hash = hashOf(key);
+    const hash = mixBits(key);
     const page = this.pageOf(hash);
     page.remove(hash, row);
     if (page.slots > KEPT_SLOTS && page.count < page.slots * MIN_LOAD) this.resize(hash, page.slots / 2);
@@ -155,10 +157,3 @@ export class RowFinder {
 }
 
 const splitCells = new Int32Array(MAX_SLOTS * SLOT);
-
-/** Keys that follow one another would fill one long stretch. This scatters them, and gives no two the same hash. */
-function hashOf(key: number): number {
-  const mixed = Math.imul(key ^ (key >>> 16), 0x9e3779b1);
-  const spread = Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b);
-  return spread ^ (spread >>> 16);
-}

@@ -1,5 +1,6 @@
 import { crc32 } from 'node:zlib';
 import type { FieldTable } from '../../codec/field-table.js';
+import { mixBits } from '../../common/mix-bits.js';
 import type { BrokerMessage } from '../broker/api/types.js';
 import { BrokerError } from '../broker/broker-error.js';
 import { fieldKey } from '../broker/message/field-equality.js';
@@ -41,8 +42,9 @@ export class ConsistentHashPlugin implements MqPlugin {
   private pick(hash: number, bindings: readonly PluginBinding[]): PluginBinding[] {
     let [best, bestScore] = [[] as PluginBinding[], -Infinity];
     for (const binding of bindings) {
-      if (!this.seeds.has(binding)) this.seeds.set(binding, mix(crc32(binding.destination)));
-      const draw = (mix(hash ^ this.seeds.get(binding)!) + 0.5) / 2 ** 32;
+      if (!this.seeds.has(binding)) this.seeds.set(binding, mixBits(crc32(binding.destination)));
+      // A CRC is linear, so its bits have to be mixed before they can serve as a random number.
+      const draw = ((mixBits(hash ^ this.seeds.get(binding)!) >>> 0) + 0.5) / 2 ** 32;
       const score = Math.log(draw) / Number(binding.routingKey);
       if (score > bestScore) [best, bestScore] = [[binding], score];
     }
@@ -59,13 +61,6 @@ function hashedValue(
   if (typeof header !== 'string') return message.routingKey;
   const value = message.properties.headers?.[header] ?? '';
   return typeof value === 'string' ? value : fieldKey(value);
-}
-
-/** A CRC is linear, so its bits have to be mixed before they can serve as a random number. */
-function mix(value: number): number {
-  const first = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
-  const second = Math.imul(first ^ (first >>> 13), 0xc2b2ae35);
-  return (second ^ (second >>> 16)) >>> 0;
 }
 
 function refuse(reason: string): never {

@@ -322,13 +322,7 @@ export class Queue implements QueueHandle {
   }
 
   private admitAtomically(message: Message, directives: Directives | undefined): boolean {
-    const { store } = this.core.context;
-    store.begin();
-    try {
-      return this.admit(message, directives);
-    } finally {
-      store.commit();
-    }
+    return this.core.atomically(() => this.admit(message, directives));
   }
 
   private admit(message: Message, directives: Directives | undefined, accepted?: () => void): boolean {

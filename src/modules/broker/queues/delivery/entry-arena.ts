@@ -1,4 +1,4 @@
-import { copyBytes } from '../../../../codec/copy-bytes.js';
+import { copyBytes, viewOf } from '../../../../codec/copy-bytes.js';
 import { KIB, MIB } from '../../limits.js';
 import { Message } from '../../message/message.js';
 import { Entry } from '../entry.js';
@@ -15,7 +15,7 @@ const AT = { enqueuedAtMs: 0, lane: 8, addressEnd: 10, propertiesEnd: 12, size: 
 /** A page is divided into slots of one size. */
 class Page {
   readonly bytes = Buffer.allocUnsafeSlow(PAGE_BYTES);
-  readonly view = new DataView(this.bytes.buffer, this.bytes.byteOffset, PAGE_BYTES);
+  readonly view = viewOf(this.bytes);
 }
 
 /** Entries as bytes, in slots that are used again. Only copies come out, so a freed slot is safe to overwrite. */
