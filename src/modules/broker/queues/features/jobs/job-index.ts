@@ -1,13 +1,14 @@
 import assert from 'node:assert';
+import { RowChains } from '../../../../../common/row-chains.js';
 import { RowFinder } from '../../../../../common/row-finder.js';
-import { NO_ROW, RowChains, RowTable } from '../../../../../common/row-table.js';
+import { NO_ROW, RowTable } from '../../../../../common/row-table.js';
 import { DIGEST_WORDS } from './id-digest.js';
 import { isEnd, STORED_STATES, type StoredState } from './job-records.js';
 
 // A row has 64 bytes. Three of its cells mean one thing until the job ends, and another from then on.
 const ROW_DOUBLES = 8;
 const [RUN, STATE_ID, MESSAGE_ID, STARTED_AT] = [0, 1, 2, 3];
-const [DIGEST, NEXT_BY_MESSAGE, ATTEMPT, PACKED, PARENT_TAG, MESSAGE_BUCKET] = [8, 11, 12, 13, 14, 15];
+const [DIGEST, NEXT_BY_MESSAGE, ATTEMPT, PACKED, PARENT_TAG] = [8, 11, 12, 13, 14];
 const [ENDED_AT, NEXT_ENDED, PREVIOUS_ENDED] = [MESSAGE_ID, NEXT_BY_MESSAGE, ATTEMPT];
 /** `PACKED` holds the state in 3 bits, the size of the start record in 9, and that of the state record in 20. */
 const [STATE_MASK, START_SHIFT, START_MASK, STATE_SHIFT] = [7, 3, 511, 12];
@@ -35,9 +36,8 @@ export class JobIndex {
   constructor(charge: (bytes: number) => void) {
     const table = (this.table = new RowTable(ROW_DOUBLES, charge));
     this.byId = new RowFinder(charge);
-    this.byMessage = new RowChains(table, MESSAGE_BUCKET, NEXT_BY_MESSAGE, (row) =>
-      hashOfNumber(table.double(row, MESSAGE_ID)),
-    );
+    const hashOf = (row: number): number => hashOfNumber(table.double(row, MESSAGE_ID));
+    this.byMessage = new RowChains(table, NEXT_BY_MESSAGE, hashOf, charge);
   }
 
   get size(): number {
@@ -78,7 +78,6 @@ export class JobIndex {
     const { table } = this;
     const row = table.push();
     const code = STORED_STATES.indexOf(state);
-    this.byMessage.grow();
     for (let word = 0; word < DIGEST_WORDS; word++) table.setInteger(row, DIGEST + word, digest[word]!);
     table.setDouble(row, RUN, run);
     table.setDouble(row, STATE_ID, 0);
@@ -119,7 +118,6 @@ export class JobIndex {
     this.byId.remove(table.integer(row, DIGEST), row);
     this.detach(row);
     if (row < table.size - 1) this.move(table.size - 1, row);
-    this.byMessage.shrink();
     table.pop();
     if (table.size === 0) this.clear();
   }
@@ -127,6 +125,7 @@ export class JobIndex {
   clear(): void {
     this.table.clear();
     this.byId.clear();
+    this.byMessage.clear();
     this.counts.fill(0);
     this.oldestEnded = this.newestEnded = NO_ROW;
   }
@@ -206,7 +205,7 @@ export class JobIndex {
     const { table, byId, byMessage } = this;
     const isEnded = this.hasEnded(from);
     if (!isEnded) byMessage.unlink(from);
-    for (let cell = 0; cell < MESSAGE_BUCKET; cell++) table.setInteger(to, cell, table.integer(from, cell));
+    for (let cell = 0; cell < 2 * ROW_DOUBLES; cell++) table.setInteger(to, cell, table.integer(from, cell));
     byId.remove(table.integer(to, DIGEST), from);
     byId.add(table.integer(to, DIGEST), to);
     if (isEnded) this.placeEnded(to, table.integer(to, PREVIOUS_ENDED), table.integer(to, NEXT_ENDED));
