@@ -1,4 +1,4 @@
-import { amount, type FieldCheck } from '../message/field-checks.js';
+import { amount, CheckedHeader, type FieldCheck } from '../message/field-checks.js';
 import { TEN_YEARS_MS } from '../limits.js';
 import type { Message } from '../message/message.js';
 import type { ExchangeDefinition } from '../ports/topology-store.js';
@@ -10,11 +10,12 @@ export const DELAYED_EXCHANGE_TYPE = 'x-delayed-message';
 const POSITIVE_DELAY = amount(0, TEN_YEARS_MS);
 
 /** As with the plugin, a void or negative header means no delay. */
-export const PLUGIN_DELAY: FieldCheck<number> = {
+const PLUGIN_DELAY: FieldCheck<number> = {
   expected: `a number of at most ${TEN_YEARS_MS}`,
   parse: (value) =>
     value === null || (typeof value !== 'object' && Number(value) < 0) ? 0 : POSITIVE_DELAY.parse(value),
 };
+export const PLUGIN_DELAY_HEADER = new CheckedHeader('x-delay', PLUGIN_DELAY);
 
 /** The type that does the routing. */
 export function routingTypeOf({ type, arguments: args }: ExchangeDefinition): string {

@@ -1,5 +1,6 @@
 import { Buffer } from 'node:buffer';
 import type { FieldValue } from '../../../codec/field-table.js';
+import { brokerHeaderBit } from '../../../codec/property-summary.js';
 import { preconditionFailed } from '../broker-error.js';
 import type { Message } from './message.js';
 import { quote } from '../quote.js';
@@ -21,16 +22,28 @@ export function checkField<Value>(
   return parsed === undefined ? refuse(value, check, subject) : parsed;
 }
 
-/** As `checkField`, but it words the subject only for a refusal, since every publish comes here. */
-export function checkHeader<Value>(
-  message: Message,
-  name: string,
-  check: FieldCheck<Value>,
-): Value | undefined {
-  const value = message.brokerHeader(name);
-  if (value === undefined) return undefined;
-  const parsed = check.parse(value);
-  return parsed === undefined ? refuse(value, check, `header '${name}'`) : parsed;
+/** A header that is addressed to the broker, and what it may hold. Its name is ASCII, and `CC`, `BCC` or `x-…`. */
+export class CheckedHeader<Value> {
+  private readonly bit: number;
+
+  constructor(
+    private readonly name: string,
+    private readonly check: FieldCheck<Value>,
+  ) {
+    this.bit = brokerHeaderBit(name);
+  }
+
+  /** Refuses a value that fails the check. A publish asks for a dozen headers, so an absent one costs one test. */
+  read(message: Message): Value | undefined {
+    return (message.summary.brokerHeaderBits & this.bit) === 0 ? undefined : this.search(message);
+  }
+
+  private search(message: Message): Value | undefined {
+    const value = message.header(this.name);
+    if (value === undefined) return undefined;
+    const parsed = this.check.parse(value);
+    return parsed === undefined ? refuse(value, this.check, `header '${this.name}'`) : parsed;
+  }
 }
 
 function refuse(value: FieldValue, check: FieldCheck<unknown>, subject: string): never {
@@ -50,8 +63,9 @@ export function integer(min: number, max: number = Infinity): FieldCheck<number>
     expected: max === Infinity ? `an integer of at least ${min}` : `an integer from ${min} to ${max}`,
     parse(value) {
       const number = typeof value === 'bigint' ? Number(value) : value;
-      const fits = typeof number === 'number' && Number.isInteger(number) && number >= min && number <= max;
-      return fits ? number : undefined;
+      const isValid =
+        typeof number === 'number' && Number.isInteger(number) && number >= min && number <= max;
+      return isValid ? number : undefined;
     },
   };
 }
@@ -71,7 +85,7 @@ export function amount(min: number, max: number): FieldCheck<number> {
 export function text(maxBytes: number): FieldCheck<string> {
   return {
     expected: `a string of at most ${maxBytes} bytes`,
-    parse: (value) => (typeof value === 'string' && Buffer.byteLength(value) <= maxBytes ? value : undefined),
+    parse: (value) => (typeof value === 'string' && fits(value, maxBytes) ? value : undefined),
   };
 }
 
@@ -81,11 +95,14 @@ export function identifier(maxBytes: number): FieldCheck<string> {
     expected: `a number, or a string of 1 to ${maxBytes} bytes`,
     parse(value) {
       if (typeof value === 'number' || typeof value === 'bigint') return String(value);
-      return typeof value === 'string' && value !== '' && Buffer.byteLength(value) <= maxBytes
-        ? value
-        : undefined;
+      return typeof value === 'string' && value !== '' && fits(value, maxBytes) ? value : undefined;
     },
   };
+}
+
+/** A code unit takes three bytes at most, so most strings need no measuring. */
+function fits(value: string, maxBytes: number): boolean {
+  return 3 * value.length <= maxBytes || Buffer.byteLength(value) <= maxBytes;
 }
 
 export function oneOf<const Choice extends string>(...choices: Choice[]): FieldCheck<Choice> {

@@ -1,6 +1,6 @@
 import { ByteReader } from '../../../codec/byte-reader.js';
 import { encodeProperties } from '../../../codec/properties.js';
-import { checkHeader, type FieldCheck } from './field-checks.js';
+import { CheckedHeader, type FieldCheck } from './field-checks.js';
 import type { Message } from './message.js';
 
 // A message that comes from another queue travels in an envelope: its own properties are the bytes of one header.
@@ -14,6 +14,8 @@ const BYTES: FieldCheck<Buffer> = {
   expected: 'a byte array',
   parse: (value) => (Buffer.isBuffer(value) ? value : undefined),
 };
+const PROPERTIES = new CheckedHeader(PROPERTIES_HEADER, BYTES);
+const ADDRESS = new CheckedHeader(ADDRESS_HEADER, BYTES);
 
 export interface Move {
   readonly message: Message;
@@ -32,9 +34,9 @@ export function wrapMove({ message, restores }: Move): Message {
 
 /** Gives `undefined` for a message that is no envelope. */
 export function unwrapMove(envelope: Message): Move | undefined {
-  const properties = checkHeader(envelope, PROPERTIES_HEADER, BYTES);
+  const properties = PROPERTIES.read(envelope);
   if (!properties) return undefined;
-  const addressBytes = checkHeader(envelope, ADDRESS_HEADER, BYTES);
+  const addressBytes = ADDRESS.read(envelope);
   const reader = addressBytes && new ByteReader(addressBytes);
   const address = reader && {
     exchange: reader.shortString(),

@@ -2,14 +2,7 @@ import { isFieldTable } from '../../../codec/field-table.js';
 import { errorMessage } from '../../../common/error-message.js';
 import { preconditionFailed } from '../broker-error.js';
 import { KIB } from '../limits.js';
-import {
-  amount,
-  checkField,
-  checkHeader,
-  type FieldCheck,
-  flag,
-  identifier,
-} from '../message/field-checks.js';
+import { amount, CheckedHeader, checkField, flag, identifier } from '../message/field-checks.js';
 import type { Message } from '../message/message.js';
 import { MAX_CHILDREN, MAX_JOB_ID_BYTES } from '../queues/features/jobs/job-operations.js';
 import {
@@ -26,21 +19,22 @@ const MAX_REPORT_BYTES = { result: 256 * KIB, progress: 4 * KIB };
 /** Writing JSON recurses, so a value that is nested without a limit could never be handed out again. */
 const MAX_JSON_DEPTH = 128;
 
-const JOB_ID = identifier(MAX_JOB_ID_BYTES);
-const POSITION = amount(0, MAX_CHILDREN - 1);
 const CHILD_COUNT = amount(1, MAX_CHILDREN);
-const TOKEN: FieldCheck<string> = {
+const JOB_ID = new CheckedHeader(JOB_ID_HEADER, identifier(MAX_JOB_ID_BYTES));
+const ONCE = new CheckedHeader('x-nestmq-job-once', flag);
+const POSITION = new CheckedHeader('x-nestmq-position', amount(0, MAX_CHILDREN - 1));
+const TOKEN = new CheckedHeader('x-nestmq-parent-token', {
   expected: "the token that the operation 'job.parent' gives",
   parse: (value) => (typeof value === 'string' && parseToken(value) ? value : undefined),
-};
+});
 
 /** Reads what makes a client's publish a job, if anything does. */
 export function readJobRequest(message: Message, vhost: VirtualHost): JobRequest | undefined {
-  const id = checkHeader(message, JOB_ID_HEADER, JOB_ID);
+  const id = JOB_ID.read(message);
   if (id === undefined) return undefined;
-  const once = checkHeader(message, 'x-nestmq-job-once', flag);
-  const token = checkHeader(message, 'x-nestmq-parent-token', TOKEN);
-  const position = checkHeader(message, 'x-nestmq-position', POSITION);
+  const once = ONCE.read(message);
+  const token = TOKEN.read(message);
+  const position = POSITION.read(message);
   if ((token === undefined) !== (position === undefined))
     throw preconditionFailed("the headers 'x-nestmq-parent-token' and 'x-nestmq-position' go together");
   const parent = token === undefined ? undefined : { token, position: position! };

@@ -1,7 +1,7 @@
 import { errorMessage } from '../../../common/error-message.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
 import { MIB } from '../limits.js';
-import { checkHeader, text } from '../message/field-checks.js';
+import { CheckedHeader, text } from '../message/field-checks.js';
 import { Message } from '../message/message.js';
 import * as clientOperations from '../queues/client-operations.js';
 import type { QueueOperation } from '../queues/queue-operation.js';
@@ -20,6 +20,7 @@ const MAX_OPEN_BYTES = 128 * MIB;
 const CALL_OVERHEAD_BYTES = 2048;
 /** Answers have no queue to wait in, so those for a client that does not read become refusals past this. */
 const MAX_UNREAD_BYTES = 64 * MIB;
+const OPERATION = new CheckedHeader(OPERATION_HEADER, text(255));
 
 export function isOperationCall(message: Message): boolean {
   return message.brokerHeader(OPERATION_HEADER) !== undefined;
@@ -68,7 +69,7 @@ export class OperationCalls {
 
   private async call(request: Message): Promise<unknown> {
     const { memory } = this.actor.vhost.context;
-    const name = checkHeader(request, OPERATION_HEADER, text(255))!;
+    const name = OPERATION.read(request)!;
     const operation = OPERATIONS.get(name);
     if (!operation) throw new BrokerError('NOT_IMPLEMENTED', `there is no operation ${quote(name)}`);
     const input = readJson(request, operation.maxRequestBytes ?? DEFAULT_MAX_REQUEST_BYTES);

@@ -1,9 +1,9 @@
 import { both } from '../flow/acceptance.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
-import { PLUGIN_DELAY } from '../exchanges/delayed-exchange.js';
+import { PLUGIN_DELAY_HEADER } from '../exchanges/delayed-exchange.js';
 import type { Exchange } from '../exchanges/exchange.js';
 import { copyKeysOf } from '../exchanges/routing.js';
-import { amount, checkField, checkHeader, type FieldCheck, identifier } from '../message/field-checks.js';
+import { amount, CheckedHeader, checkField, type FieldCheck, identifier } from '../message/field-checks.js';
 import { TEN_YEARS_MS } from '../limits.js';
 import type { Address, Message } from '../message/message.js';
 import { type Move, unwrapMove } from '../message/moved-message.js';
@@ -18,12 +18,19 @@ import type { PublishReceipt } from './publish-receipt.js';
 
 const NO_DIRECTIVES: Directives = {};
 const RESTORE: Directives = { needsRoom: true };
-const DELAY = amount(0, TEN_YEARS_MS);
 const LABEL = identifier(1024);
 const COPY_KEYS: FieldCheck<unknown> = {
   expected: 'an array of routing keys',
   parse: (value) => (Array.isArray(value) ? value : undefined),
 };
+const DELIVER_AFTER = new CheckedHeader('x-deliver-after', amount(0, TEN_YEARS_MS));
+const DEDUP_ID = new CheckedHeader('x-dedup-id', LABEL);
+const ORDER_KEY = new CheckedHeader('x-order-key', LABEL);
+const FAIR_KEY = new CheckedHeader('x-fair-key', LABEL);
+const TAG = new CheckedHeader('x-tag', LABEL);
+const KEY = new CheckedHeader('x-key', LABEL);
+const CC = new CheckedHeader('CC', COPY_KEYS);
+const BCC = new CheckedHeader('BCC', COPY_KEYS);
 
 /** A client's publish that has passed every check, and is yet to be routed. */
 export class Publication {
@@ -134,15 +141,15 @@ export class Publication {
    */
   private readHeaders(message: Message, isMoved: boolean): void {
     if (!isMoved) this.readDirectives(message);
-    if (this.exchange.delays) checkHeader(message, 'x-delay', PLUGIN_DELAY);
-    checkHeader(message, 'x-order-key', LABEL);
-    checkHeader(message, 'x-fair-key', LABEL);
+    if (this.exchange.delays) PLUGIN_DELAY_HEADER.read(message);
+    ORDER_KEY.read(message);
+    FAIR_KEY.read(message);
     // Nothing depends on these being valid, and a refusal would hold up a whole backlog from another broker.
     if (!isMoved) {
-      checkHeader(message, 'x-tag', LABEL);
-      checkHeader(message, 'x-key', LABEL);
+      TAG.read(message);
+      KEY.read(message);
     }
-    const [cc, bcc] = [checkHeader(message, 'CC', COPY_KEYS), checkHeader(message, 'BCC', COPY_KEYS)];
+    const [cc, bcc] = [CC.read(message), BCC.read(message)];
     // The queues that a moved message's keys name have had their copies.
     if ((cc || bcc) && !(isMoved && this.exchange.name === '')) this.copyKeys = copyKeysOf(message.headers());
     for (const key of this.copyKeys ?? []) this.requireTopic(key);
@@ -153,7 +160,7 @@ export class Publication {
 
   private readDirectives(message: Message): void {
     const { clock } = this.actor.vhost.context;
-    const delayMs = checkHeader(message, 'x-deliver-after', DELAY);
+    const delayMs = DELIVER_AFTER.read(message);
     const dueAt = message.brokerHeader('x-deliver-at');
     const deliverAtMs =
       dueAt === undefined
@@ -168,7 +175,7 @@ export class Publication {
         "a message may have the header 'x-deliver-after' or 'x-deliver-at', but not both",
       );
     }
-    this.directives = { delayMs, deliverAtMs, dedupId: checkHeader(message, 'x-dedup-id', LABEL) };
+    this.directives = { delayMs, deliverAtMs, dedupId: DEDUP_ID.read(message) };
   }
 
   private makeJob(job: JobRequest): void {

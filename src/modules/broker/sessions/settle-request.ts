@@ -1,6 +1,6 @@
 import type { FieldTable } from '../../../codec/field-table.js';
 import { preconditionFailed } from '../broker-error.js';
-import { amount, checkHeader, type FieldCheck, oneOf, text } from '../message/field-checks.js';
+import { amount, CheckedHeader, oneOf, text } from '../message/field-checks.js';
 import { TEN_YEARS_MS } from '../limits.js';
 import type { Message } from '../message/message.js';
 import type { DeclaredQueue } from '../queues/declared-queue.js';
@@ -12,14 +12,20 @@ import { checkJobReport } from './job-headers.js';
 
 const MAX_ERROR_CHARS = 4096;
 const MAX_LISTED_EXCHANGES = 100;
-const TAG = amount(1, Number.MAX_SAFE_INTEGER);
-const OUTCOME = oneOf('retry', 'dead', 'defer', 'release', 'touch', 'complete', 'progress');
-const SCOPE = oneOf('queue', 'key');
-const DELAY = amount(0, TEN_YEARS_MS);
-const ERROR: FieldCheck<string> = {
+const DESCRIBED_QUEUE = new CheckedHeader('x-describe-queue', text(255));
+const ROUTED_FROM = new CheckedHeader('x-routed-from', text(255));
+const TAG = new CheckedHeader('x-delivery-tag', amount(1, Number.MAX_SAFE_INTEGER));
+const OUTCOME = new CheckedHeader(
+  'x-outcome',
+  oneOf('retry', 'dead', 'defer', 'release', 'touch', 'complete', 'progress'),
+);
+const DEFER_SCOPE = new CheckedHeader('x-defer-scope', oneOf('queue', 'key'));
+const DEFER_LIMIT = new CheckedHeader('x-defer-limit', amount(0, TEN_YEARS_MS));
+const RETRY_AFTER = new CheckedHeader('x-retry-after', amount(0, TEN_YEARS_MS));
+const ERROR = new CheckedHeader('x-error', {
   expected: 'a string',
   parse: (value) => (typeof value === 'string' ? value.slice(0, MAX_ERROR_CHARS) : undefined),
-};
+});
 const RELEASE: Settlement = { outcome: 'abandon', cause: 'closed', unseen: true };
 
 /** What a publish to `amq.nestmq.settle` asks for. */
@@ -30,14 +36,14 @@ export type SettleRequest =
   | { readonly kind: 'describe'; readonly queue: string };
 
 export function readSettleRequest(message: Message): SettleRequest {
-  const queue = checkHeader(message, 'x-describe-queue', text(255));
+  const queue = DESCRIBED_QUEUE.read(message);
   if (queue !== undefined) return { kind: 'describe', queue };
-  const tag = checkHeader(message, 'x-delivery-tag', TAG);
-  const outcome = checkHeader(message, 'x-outcome', OUTCOME);
+  const tag = TAG.read(message);
+  const outcome = OUTCOME.read(message);
   if (tag === undefined || outcome === undefined) {
     throw preconditionFailed("a settle needs the headers 'x-delivery-tag' and 'x-outcome'");
   }
-  const scope = checkHeader(message, 'x-defer-scope', SCOPE);
+  const scope = DEFER_SCOPE.read(message);
   if (scope && outcome !== 'defer')
     throw preconditionFailed("the header 'x-defer-scope' needs the outcome 'defer'");
   if (outcome === 'touch') return { kind: 'touch', tag };
@@ -51,10 +57,9 @@ export function readSettleRequest(message: Message): SettleRequest {
   const settlement: Settlement = {
     outcome: outcome === 'dead' ? 'discard' : 'requeue',
     by: 'settle',
-    afterMs: checkHeader(message, 'x-retry-after', DELAY),
-    error: checkHeader(message, 'x-error', ERROR),
-    deferral:
-      outcome === 'defer' ? { limitMs: checkHeader(message, 'x-defer-limit', DELAY), scope } : undefined,
+    afterMs: RETRY_AFTER.read(message),
+    error: ERROR.read(message),
+    deferral: outcome === 'defer' ? { limitMs: DEFER_LIMIT.read(message), scope } : undefined,
   };
   return { kind: 'settle', tag, settlement };
 }
@@ -68,7 +73,7 @@ export function describeQueue(actor: Actor, name: string, request: Message): Fie
   }
   const queue = accessQueue(actor, name);
   const { settings, definition } = queue;
-  const start = checkHeader(request, 'x-routed-from', text(255));
+  const start = ROUTED_FROM.read(request);
   return {
     'x-consumer-timeout': settings.consumerTimeoutMs ?? actor.vhost.context.limits.consumerTimeoutMs,
     'x-arguments': definition.arguments,
