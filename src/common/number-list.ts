@@ -9,6 +9,11 @@ export class NumberList {
   length = 0;
   private values = new Float64Array(FIRST_CAPACITY);
 
+  /** How many numbers it has memory for. */
+  get capacity(): number {
+    return this.values.length;
+  }
+
   /** A view of the numbers so far. */
   get all(): Float64Array {
     return this.values.subarray(0, this.length);
@@ -38,5 +43,39 @@ export class NumberList {
       this.values = larger;
     }
     this.values[this.length++] = value;
+  }
+}
+
+/**
+ * Lends lists that live too long for V8's young generation. Their memory is used again, since every few dozen MiB
+ * of it that is thrown away forces a full garbage collection.
+ */
+export class NumberListPool {
+  private readonly spare: NumberList[] = [];
+  private spareCapacity = 0;
+
+  constructor(
+    /** It keeps no list that has room for fewer numbers. */
+    private readonly minCapacity: number,
+    /** The spare lists together have room for this many numbers at most. */
+    private readonly maxSpareCapacity: number,
+  ) {}
+
+  take(): NumberList {
+    const list = this.spare.pop();
+    if (!list) return new NumberList();
+    this.spareCapacity -= list.capacity;
+    return list;
+  }
+
+  /** Neither the lists nor any view of them may be used afterwards. */
+  give(...lists: NumberList[]): void {
+    for (const list of lists) {
+      const { capacity } = list;
+      if (capacity < this.minCapacity || this.spareCapacity + capacity > this.maxSpareCapacity) continue;
+      list.length = 0;
+      this.spare.push(list);
+      this.spareCapacity += capacity;
+    }
   }
 }

@@ -17,7 +17,7 @@ export async function saveMessages(
   for (const series of folder.allSeries.values()) {
     for (let [run] = series.runs; run?.file === file; [run] = series.runs) {
       if (run.liveCount > 0 || series.segments.at(-1)?.torn) await saveRun(context, folder, series, run);
-      else series.runs.shift();
+      else series.runs.shift()!.release();
     }
   }
 }
@@ -60,7 +60,7 @@ async function saveRun(
   segment.torn = true;
   const { liveCount } = run;
   const written = await withFile(context.disk, data.path, (file) =>
-    writeRun(context, new RecordWriter(file, data.salt, data.size, context.spareBuffers), run).catch(
+    writeRun(context, new RecordWriter(context, file, data.salt, data.size), run).catch(
       async (error: unknown) => {
         // Give back the room that the failed write took, since the journal needs it.
         await file.truncate(data.size).catch(() => undefined);
@@ -72,7 +72,9 @@ async function saveRun(
   // Records that outlive their journal file seldom change during the write, which saves a search for each.
   if (run.liveCount < liveCount || run.counts.size > 0)
     segment.catchUp(written, { has: (id) => run.has(id), countsOf: (id) => run.counts.get(id) });
-  series.runs.shift();
+  written.release();
+  // A queue that was deleted meanwhile has no runs left.
+  series.runs.shift()?.release();
 }
 
 async function writeRun(

@@ -85,7 +85,7 @@ export async function compact(
   let written: RecordWriter;
   try {
     written = await withFile(context.disk, draft, async (file) => {
-      const writer = new RecordWriter(file, output.data.salt, 0, context.spareBuffers);
+      const writer = new RecordWriter(context, file, output.data.salt, 0);
       for (const input of inputs) await copyLive(input, writer, copiedCounts);
       await writer.finish();
       return writer;
@@ -112,6 +112,7 @@ export async function compact(
   // does not lower the totals.
   if (inputs.some(({ damaged }) => damaged))
     output.state.removed.addAll(rangesAround(written.ids.all, output.lastId).within(output.name.fromId));
+  written.release();
   const index = series.segments.indexOf(inputs[0]!);
   if (index >= 0) series.segments.splice(index, inputs.length, output);
   folder.obsolete.push(...inputs);

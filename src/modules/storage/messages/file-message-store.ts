@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { Clock } from '../../../common/clock.js';
 import type { Log } from '../../../common/log.js';
+import { NumberListPool } from '../../../common/number-list.js';
 import type {
   MessageStore,
   QueueIdentity,
@@ -42,6 +43,7 @@ export function storeContext({ dataDir: root, disk, clock, log, limits }: FileSt
     indexedFiles: new Set(),
     spareBuffers: [],
     blocks: new BlockPool(allLimits.journalBytes),
+    lists: new NumberListPool(allLimits.runMessages / 128, 4 * allLimits.runMessages),
   };
 }
 

@@ -55,10 +55,7 @@ export class QueueFolder {
   series(number: number): Series {
     let series = this.allSeries.get(number);
     if (!series)
-      this.allSeries.set(
-        number,
-        (series = new Series(this.journal, this.id, number, this.context.limits.runMessages)),
-      );
+      this.allSeries.set(number, (series = new Series(this.journal, this.id, number, this.context)));
     return series;
   }
 

@@ -12,6 +12,7 @@ import type { Journal } from './journal/journal.js';
 import type { JournalFile } from './journal/journal-file.js';
 import { PendingRun } from './journal/pending-run.js';
 import type { Segment, Totals } from './segments/segment.js';
+import type { StoreContext } from './store-context.js';
 
 /** A record takes roughly this much on disk beside its body. */
 const RECORD_OVERHEAD_BYTES = 100;
@@ -36,7 +37,7 @@ export class Series implements MessageSeries {
     private readonly journal: Journal,
     private readonly queueId: string,
     readonly number: number,
-    private readonly maxRunMessages: number,
+    private readonly context: Pick<StoreContext, 'limits' | 'lists'>,
   ) {
     this.key = seriesKey(queueId, number);
   }
@@ -52,8 +53,8 @@ export class Series implements MessageSeries {
 
   addPending(file: JournalFile, id: number, headAt: number, contentAt: number, contentSum: number): void {
     let run = this.runs.at(-1);
-    if (run?.file !== file || run.ids.length >= this.maxRunMessages)
-      this.runs.push((run = new PendingRun(file)));
+    if (run?.file !== file || run.ids.length >= this.context.limits.runMessages)
+      this.runs.push((run = new PendingRun(file, this.context.lists)));
     run.add(id, headAt, contentAt, contentSum);
     this.lastId = id;
   }

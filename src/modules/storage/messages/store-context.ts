@@ -1,6 +1,7 @@
 import { KIB, MIB } from '../../broker/limits.js';
 import type { Clock } from '../../../common/clock.js';
 import type { Log } from '../../../common/log.js';
+import type { NumberListPool } from '../../../common/number-list.js';
 import type { DamageLog } from './damage-log.js';
 import type { Disk } from './disk/disk.js';
 import type { BlockPool } from './journal/journal-image.js';
@@ -59,6 +60,8 @@ export interface StoreContext {
   readonly damage: DamageLog;
   /** The data files whose index may be forgotten, the oldest index first. */
   readonly indexedFiles: Set<{ forgetIndex(): void }>;
+  /** Buffers are used again, because they live so long that only a full garbage collection would free them. */
   readonly spareBuffers: Buffer[];
   readonly blocks: BlockPool;
+  readonly lists: NumberListPool;
 }

@@ -1,4 +1,4 @@
-import { NumberList } from '../../../../common/number-list.js';
+import type { NumberList, NumberListPool } from '../../../../common/number-list.js';
 import type { StoredMessage } from '../../../broker/ports/message-store.js';
 import { FrameBuffer } from '../format/frames.js';
 import { lowerBound } from '../format/id-ranges.js';
@@ -13,16 +13,29 @@ const REMOVED = -1;
  * pending until the checkpoint copies them to a segment, and holds only their offsets in the image of the file.
  */
 export class PendingRun {
-  readonly ids = new NumberList();
-  readonly headOffsets = new NumberList();
-  readonly contentOffsets = new NumberList();
-  readonly contentSums = new NumberList();
+  readonly ids: NumberList;
+  readonly headOffsets: NumberList;
+  readonly contentOffsets: NumberList;
+  readonly contentSums: NumberList;
   readonly counts = new Map<number, Counts>();
   liveCount = 0;
   /** The message after the one that was removed last. */
   private nextIndex = 0;
 
-  constructor(readonly file: JournalFile) {}
+  constructor(
+    readonly file: JournalFile,
+    private readonly lists: NumberListPool,
+  ) {
+    this.ids = lists.take();
+    this.headOffsets = lists.take();
+    this.contentOffsets = lists.take();
+    this.contentSums = lists.take();
+  }
+
+  /** Gives its lists back. It must not be used afterwards. */
+  release(): void {
+    this.lists.give(this.ids, this.headOffsets, this.contentOffsets, this.contentSums);
+  }
 
   add(id: number, headAt: number, contentAt: number, contentSum: number): void {
     this.ids.push(id);

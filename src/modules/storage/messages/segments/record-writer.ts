@@ -1,5 +1,5 @@
 import { viewOf } from '../../../../codec/copy-bytes.js';
-import { NumberList } from '../../../../common/number-list.js';
+import type { NumberList } from '../../../../common/number-list.js';
 import { KIB, MIB } from '../../../broker/limits.js';
 import type { WritableFile } from '../disk/disk.js';
 import { FILE_HEADER_BYTES, fileHeader } from '../format/file-header.js';
@@ -7,25 +7,26 @@ import { FRAME_HEADER_BYTES, FrameBuffer, FrameHeader } from '../format/frames.j
 import { bodySizeAt, contentSizeAt, type Counts, HEAD_BYTES, idAt, writeCounts } from '../format/records.js';
 import { NO_SUM } from '../journal/journal-file.js';
 import type { PendingRun } from '../journal/pending-run.js';
+import type { StoreContext } from '../store-context.js';
 
 /** Writes records to the end of a data file, for a checkpoint or a compaction, and lists what it wrote. */
 export class RecordWriter {
-  readonly ids = new NumberList();
-  readonly offsets = new NumberList();
-  readonly bodySizes = new NumberList();
+  readonly ids: NumberList;
+  readonly offsets: NumberList;
+  readonly bodySizes: NumberList;
   bodyBytes = 0;
   private readonly buffer: FrameBuffer;
 
   constructor(
+    private readonly context: Pick<StoreContext, 'lists' | 'spareBuffers'>,
     private readonly file: WritableFile,
     private readonly salt: number,
     public position: number,
-    /**
-     * Buffers are used again, because they live so long that only a full garbage collection would free them.
-     */
-    private readonly spareBuffers: Buffer[],
   ) {
-    this.buffer = new FrameBuffer(spareBuffers.pop() ?? Buffer.allocUnsafeSlow(16 * KIB));
+    this.ids = context.lists.take();
+    this.offsets = context.lists.take();
+    this.bodySizes = context.lists.take();
+    this.buffer = new FrameBuffer(context.spareBuffers.pop() ?? Buffer.allocUnsafeSlow(16 * KIB));
     if (position === 0) fileHeader('data').copy(this.buffer.bytes, this.buffer.reserve(FILE_HEADER_BYTES));
   }
 
@@ -88,9 +89,15 @@ export class RecordWriter {
   /** Writes the rest and syncs the file. It also cuts off what an earlier, failed attempt left behind. */
   async finish(): Promise<void> {
     await this.flush();
-    if (this.buffer.bytes.length <= 2 * MIB) this.spareBuffers.push(this.buffer.bytes);
     await this.file.truncate(this.position);
     await this.file.sync();
+  }
+
+  /** Gives its buffer and its lists back. It must not be used afterwards. */
+  release(): void {
+    const { lists, spareBuffers } = this.context;
+    lists.give(this.ids, this.offsets, this.bodySizes);
+    if (this.buffer.bytes.length <= 2 * MIB) spareBuffers.push(this.buffer.bytes);
   }
 
   /** Returns where the record goes in the buffer. */
