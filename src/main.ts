@@ -23,6 +23,7 @@ const V8_FLAGS = [
   '--heap-growing-percent=100',
   // A message passes through dozens of short functions, more than V8 would otherwise inline.
   '--max-inlined-bytecode-size-small=120',
+  '--max-inlined-bytecode-size-cumulative=2500',
 ];
 
 class BrokerLogger extends ConsoleLogger {
