@@ -48,9 +48,9 @@ export class CheckedStore implements MessageStore {
     return this.store.scratch(queue);
   }
 
-  begin() {
+  begin(isAck?: boolean) {
     this.history.begin();
-    this.store.begin();
+    this.store.begin(isAck);
   }
 
   commit() {

@@ -76,6 +76,41 @@ describe('recovery', () => {
     expect(await subject.ids()).toEqual(range(1, 101));
   });
 
+  it('loses to a damaged byte one publish, or a few acks whole with their notes, and never both', async () => {
+    const [ids, lateId] = [range(1, 60), 61];
+    const written = await new SimulatedStore({ journalBytes: 100_000 }).open();
+    const notesOf = ({ store }: SimulatedStore) => store.durable(ORDERS).series(1);
+    await written.append(ids);
+    const acksAt = written.size('/journal/1.log');
+    for (const id of ids) {
+      if (id === 50) written.series().append(stored(lateId));
+      written.store.begin(true);
+      written.series().remove(id, BODY.length);
+      notesOf(written).append(stored(id));
+      written.store.commit();
+    }
+    await written.run(written.store.synced());
+    const end = written.size('/journal/1.log');
+    await written.append([1], HOSTILE);
+    const losses = new Set<string>();
+    for (let at = acksAt + 30; at < end - 30; at += 53) {
+      const subject = new SimulatedStore();
+      await subject.copyFrom(written);
+      subject.flip('/journal/1.log', at);
+      const back = await (await subject.open()).ids();
+      const noted = (await subject.run(readAll(notesOf(subject))))!.map(({ id }) => id);
+      expect(noted).toEqual(ids.filter((id) => !back.includes(id)));
+      losses.add(`${ids.length - noted.length} acks, ${Number(!back.includes(lateId))} publishes`);
+    }
+    // Thirty-one of these acks fill 4 KiB, and the publish ends the entry of the next eighteen.
+    expect([...losses]).toEqual([
+      '31 acks, 0 publishes',
+      '18 acks, 0 publishes',
+      '0 acks, 1 publishes',
+      '11 acks, 0 publishes',
+    ]);
+  });
+
   it('keeps over a kill what it has called written, which takes no sync', async () => {
     const subject = await new SimulatedStore().open();
     await subject.append([1, 2]);

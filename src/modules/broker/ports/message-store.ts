@@ -123,8 +123,9 @@ export interface MessageStore {
   /**
    * Durable changes from `begin` to its `commit`, in any queues, survive a crash all together or not
    * at all. Pairs nest, never span a turn of the event loop, and are cheap when empty.
+   * A change that `isAck` only ends a message and notes that, so a store may keep it together with other acks.
    */
-  begin(): void;
+  begin(isAck?: boolean): void;
   commit(): void;
   /**
    * Begins an atomic change that spans turns, and returns the function that ends it. Every other

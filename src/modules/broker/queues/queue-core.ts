@@ -196,7 +196,7 @@ export class QueueCore implements FifoOwner {
     message: Message | undefined,
   ): void {
     const { store } = this.context;
-    store.begin();
+    store.begin(ending.kind === 'consumed');
     try {
       series?.remove(id, bodySize);
       this.watchers?.left(id, ending, message);

@@ -58,8 +58,8 @@ export class NodeStore implements MessageStore {
     return this.files.scratch(queue);
   }
 
-  begin(): void {
-    this.files.begin();
+  begin(isAck?: boolean): void {
+    this.files.begin(isAck);
     this.replicated.begin();
   }
 

@@ -130,10 +130,10 @@ export class FileMessageStore implements MessageStore {
     return this.transients.store(queue);
   }
 
-  begin(): void {
-    this.durables.journal.depth++;
+  begin(isAck: boolean = false): void {
+    this.durables.journal.begin(isAck);
     // Transient messages need no atomicity, but one that goes to many queues in one entry is written once.
-    this.transients.journal.depth++;
+    this.transients.journal.begin(isAck);
   }
 
   commit(): void {

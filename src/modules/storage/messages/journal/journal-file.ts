@@ -6,9 +6,7 @@ import { HEAD_BYTES, idAt, writeCounts, writeHead } from '../format/records.js';
 import type { JournalImage } from './journal-image.js';
 
 export const JOURNAL_DIRECTORY = 'journal';
-/**
- * Acks outside an atomic change share an entry up to this size, which bounds what one damaged byte can cost.
- */
+/** Acks share an entry up to this size, which bounds what one damaged byte can cost. */
 const MAX_SHARED_ENTRY_BYTES = 4096;
 /** A smaller content is summed again faster than its sum is joined to another. */
 const MIN_SUMMED_BYTES = 160;
@@ -39,6 +37,9 @@ export class JournalFile {
   freedBytes = 0;
   /** The content of the latest `append`. */
   content: JournalContent | undefined = undefined;
+  /** The atomic change under way is an ack, such as one with the end of its job, and so needs no entry of its own. */
+  isInAck = false;
+  /** An atomic change has put something into the open entry, which therefore must not end before it does. */
   private entryIsAtomic = false;
   /**
    * A queue may store a record of its own, such as a deduplication id, in the middle of a fan-out.
@@ -119,8 +120,9 @@ export class JournalFile {
     return frameAt;
   }
 
-  endAtomicEntry(): void {
-    if (this.entryIsAtomic) this.endEntry();
+  endAtomicChange(): void {
+    if (this.entryIsAtomic && !this.isInAck) this.endEntry();
+    this.entryIsAtomic = this.isInAck = false;
   }
 
   endEntry(): void {
@@ -133,12 +135,12 @@ export class JournalFile {
    * Makes sure that an entry is open for the next operation. An entry survives a crash whole or not at all.
    */
   private enter(atomic: boolean): void {
-    const { frameAt } = this.image;
-    if (frameAt !== undefined) {
-      if (this.entryIsAtomic || (!atomic && this.image.size - frameAt < MAX_SHARED_ENTRY_BYTES)) return;
+    if (this.entryIsAtomic) return;
+    const { frameAt, size } = this.image;
+    if (frameAt === undefined || (atomic && !this.isInAck) || size - frameAt >= MAX_SHARED_ENTRY_BYTES) {
       this.endEntry();
+      this.image.beginFrame(this.number);
     }
-    this.image.beginFrame(this.number);
     this.entryIsAtomic = atomic;
   }
 

@@ -94,10 +94,15 @@ export class Journal {
     return this.current.image.size + this.fullBytes;
   }
 
+  /** Begins one level of an atomic change. The outermost says whether all of it is an ack. */
+  begin(isAck: boolean): void {
+    if (this.depth++ === 0) this.current.isInAck = isAck;
+  }
+
   /** Ends one level of an atomic change. */
   commit(): void {
     assert(this.depth > 0, 'a commit needs a begin');
-    if (--this.depth === 0) this.current.endAtomicEntry();
+    if (--this.depth === 0) this.current.endAtomicChange();
   }
 
   /** Begins an atomic change that spans turns of the event loop. */
@@ -121,7 +126,7 @@ export class Journal {
 
   /** Schedules a write. It must be called after every operation that was put into `current`. */
   noteChange(): void {
-    if (this.depth === 0) this.current.endAtomicEntry();
+    if (this.depth === 0) this.current.endAtomicChange();
     this.changed = true;
     this.schedule();
     if (!this.isCongested && this.unsyncedBytes > this.context.limits.journalBytes) this.updateCongestion();
