@@ -1,25 +1,38 @@
 import { expect, test } from '@jest/globals';
-import { NumberList, NumberListPool } from './number-list.js';
+import { NumberList, NumberPool } from './number-list.js';
 
-function listOf(length: number) {
-  const list = new NumberList();
-  while (list.length < length) list.push(7);
+function listOf(length: number, value: number, pool: NumberPool) {
+  const list = new NumberList(pool);
+  while (list.length < length) list.push(value);
   return list;
 }
 
-test('a pool lends a list once, and empty', () => {
-  const [pool, used] = [new NumberListPool(16, 64), listOf(20)];
-  pool.give(used);
-  const [again, other] = [pool.take(), pool.take()];
-  expect(again).toBe(used);
-  expect(other).not.toBe(used);
-  expect([again.first, again.last, [...again.all]]).toEqual([undefined, undefined, []]);
+test('memory that a list gives back goes to one other, once that is long enough', () => {
+  const pool = new NumberPool(32, 1000);
+  const first = listOf(100, 1, pool);
+  const memory = first.all.buffer;
+  first.release();
+  const lists = [listOf(16, 2, pool), listOf(17, 3, pool), listOf(17, 4, pool)];
+  first.push(5);
+  expect(lists.map(({ all }) => all.buffer === memory)).toEqual([false, true, false]);
+  expect([...lists, first].map(({ all }) => [all.length, ...new Set(all)])).toEqual([
+    [16, 2],
+    [17, 3],
+    [17, 4],
+    [1, 5],
+  ]);
 });
 
-test('a pool keeps no small list, and no more than its limit', () => {
-  const pool = new NumberListPool(16, 64);
+test('a pool keeps no more than its limit, and lends nothing that is too short', () => {
+  const pool = new NumberPool(16, 64);
   for (let round = 0; round < 2; round++) {
-    pool.give(...[8, 128, 32, 16, 32, 16].map(listOf));
-    expect(Array.from({ length: 4 }, () => pool.take().capacity)).toEqual([16, 16, 32, 8]);
+    const kept = [8, 128, 32, 16, 32, 16].filter((length) => pool.give(new Float64Array(length)));
+    expect(kept).toEqual([32, 16, 16]);
+    expect([32, 16, 16, 16].map((length) => pool.take(length)?.length)).toEqual([
+      undefined,
+      16,
+      32,
+      undefined,
+    ]);
   }
 });

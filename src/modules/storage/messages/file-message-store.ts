@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { Clock } from '../../../common/clock.js';
 import type { Log } from '../../../common/log.js';
-import { NumberListPool } from '../../../common/number-list.js';
+import { NumberPool } from '../../../common/number-list.js';
 import type {
   MessageStore,
   QueueIdentity,
@@ -43,7 +43,8 @@ export function storeContext({ dataDir: root, disk, clock, log, limits }: FileSt
     indexedFiles: new Set(),
     spareBuffers: [],
     blocks: new BlockPool(allLimits.journalBytes),
-    lists: new NumberListPool(allLimits.runMessages / 128, 4 * allLimits.runMessages),
+    // A checkpoint of the longest run gives seven lists back.
+    numbers: new NumberPool(allLimits.runMessages / 128, 8 * allLimits.runMessages),
   };
 }
 

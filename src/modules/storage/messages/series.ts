@@ -37,7 +37,7 @@ export class Series implements MessageSeries {
     private readonly journal: Journal,
     private readonly queueId: string,
     readonly number: number,
-    private readonly context: Pick<StoreContext, 'limits' | 'lists'>,
+    private readonly context: Pick<StoreContext, 'limits' | 'numbers'>,
   ) {
     this.key = seriesKey(queueId, number);
   }
@@ -54,7 +54,7 @@ export class Series implements MessageSeries {
   addPending(file: JournalFile, id: number, headAt: number, contentAt: number, contentSum: number): void {
     let run = this.runs.at(-1);
     if (run?.file !== file || run.ids.length >= this.context.limits.runMessages)
-      this.runs.push((run = new PendingRun(file, this.context.lists)));
+      this.runs.push((run = new PendingRun(file, this.context.numbers)));
     run.add(id, headAt, contentAt, contentSum);
     this.lastId = id;
   }

@@ -1,7 +1,7 @@
 import { KIB, MIB } from '../../broker/limits.js';
 import type { Clock } from '../../../common/clock.js';
 import type { Log } from '../../../common/log.js';
-import type { NumberListPool } from '../../../common/number-list.js';
+import type { NumberPool } from '../../../common/number-list.js';
 import type { DamageLog } from './damage-log.js';
 import type { Disk } from './disk/disk.js';
 import type { BlockPool } from './journal/journal-image.js';
@@ -63,5 +63,5 @@ export interface StoreContext {
   /** Buffers are used again, because they live so long that only a full garbage collection would free them. */
   readonly spareBuffers: Buffer[];
   readonly blocks: BlockPool;
-  readonly lists: NumberListPool;
+  readonly numbers: NumberPool;
 }

@@ -1,4 +1,4 @@
-import type { NumberList, NumberListPool } from '../../../../common/number-list.js';
+import { NumberList, type NumberPool } from '../../../../common/number-list.js';
 import type { StoredMessage } from '../../../broker/ports/message-store.js';
 import { FrameBuffer } from '../format/frames.js';
 import { lowerBound } from '../format/id-ranges.js';
@@ -24,17 +24,17 @@ export class PendingRun {
 
   constructor(
     readonly file: JournalFile,
-    private readonly lists: NumberListPool,
+    pool: NumberPool,
   ) {
-    this.ids = lists.take();
-    this.headOffsets = lists.take();
-    this.contentOffsets = lists.take();
-    this.contentSums = lists.take();
+    this.ids = new NumberList(pool);
+    this.headOffsets = new NumberList(pool);
+    this.contentOffsets = new NumberList(pool);
+    this.contentSums = new NumberList(pool);
   }
 
-  /** Gives its lists back. It must not be used afterwards. */
+  /** Gives its memory back. It must not be used afterwards. */
   release(): void {
-    this.lists.give(this.ids, this.headOffsets, this.contentOffsets, this.contentSums);
+    for (const list of [this.ids, this.headOffsets, this.contentOffsets, this.contentSums]) list.release();
   }
 
   add(id: number, headAt: number, contentAt: number, contentSum: number): void {

@@ -1,5 +1,5 @@
 import { viewOf } from '../../../../codec/copy-bytes.js';
-import type { NumberList } from '../../../../common/number-list.js';
+import { NumberList } from '../../../../common/number-list.js';
 import { KIB, MIB } from '../../../broker/limits.js';
 import type { WritableFile } from '../disk/disk.js';
 import { FILE_HEADER_BYTES, fileHeader } from '../format/file-header.js';
@@ -18,14 +18,14 @@ export class RecordWriter {
   private readonly buffer: FrameBuffer;
 
   constructor(
-    private readonly context: Pick<StoreContext, 'lists' | 'spareBuffers'>,
+    private readonly context: Pick<StoreContext, 'numbers' | 'spareBuffers'>,
     private readonly file: WritableFile,
     private readonly salt: number,
     public position: number,
   ) {
-    this.ids = context.lists.take();
-    this.offsets = context.lists.take();
-    this.bodySizes = context.lists.take();
+    this.ids = new NumberList(context.numbers);
+    this.offsets = new NumberList(context.numbers);
+    this.bodySizes = new NumberList(context.numbers);
     this.buffer = new FrameBuffer(context.spareBuffers.pop() ?? Buffer.allocUnsafeSlow(16 * KIB));
     if (position === 0) fileHeader('data').copy(this.buffer.bytes, this.buffer.reserve(FILE_HEADER_BYTES));
   }
@@ -93,11 +93,10 @@ export class RecordWriter {
     await this.file.sync();
   }
 
-  /** Gives its buffer and its lists back. It must not be used afterwards. */
+  /** Gives its memory back. It must not be used afterwards. */
   release(): void {
-    const { lists, spareBuffers } = this.context;
-    lists.give(this.ids, this.offsets, this.bodySizes);
-    if (this.buffer.bytes.length <= 2 * MIB) spareBuffers.push(this.buffer.bytes);
+    for (const list of [this.ids, this.offsets, this.bodySizes]) list.release();
+    if (this.buffer.bytes.length <= 2 * MIB) this.context.spareBuffers.push(this.buffer.bytes);
   }
 
   /** Returns where the record goes in the buffer. */
