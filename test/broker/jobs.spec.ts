@@ -281,6 +281,30 @@ describe('a job', () => {
     ]);
   });
 
+  test.each([
+    { 'x-nestmq-children': { q: 1 } },
+    { 'x-nestmq-parent-token': 'id:1:q', 'x-nestmq-position': 0 },
+    { 'x-nestmq-job-once': true },
+  ])('is refused with %j but no id', async (headers) => {
+    const { channel, has } = await scene();
+    expect(await refusal(await channel(), (own) => own.put('q', '', { headers }))).toMatch(
+      /needs the header 'x-nestmq-job-id'/,
+    );
+    await has({ messageCount: 0, delayedCount: 0 });
+  });
+
+  test('is stored together with other acks only when it completes', async () => {
+    const { client, runtime } = await scene();
+    const begin = jest.spyOn((await runtime.broker()).context.store, 'begin');
+    const acksBegun = () => begin.mock.calls.filter(([isAck]) => isAck).length;
+    for (const id of ['failed', 'completed', 'cancelled']) await client.put('q', id, job(id));
+    client.reject(await take(client), false);
+    await cancel(client, 'cancelled');
+    expect([(await ended(client, 'failed')).state, acksBegun()]).toEqual(['failed', 0]);
+    client.ack(await take(client));
+    expect([(await ended(client, 'completed')).state, acksBegun()]).toEqual(['completed', 1]);
+  });
+
   test('is refused past its limits, each by name', async () => {
     const { client, channel, runtime, logs } = await scene();
     const refused = async (act: (client: Client) => unknown) => refusal(await channel(), act);

@@ -1,4 +1,4 @@
-import { isFieldTable } from '../../../codec/field-table.js';
+import { type FieldValue, isFieldTable } from '../../../codec/field-table.js';
 import { errorMessage } from '../../../common/error-message.js';
 import { preconditionFailed } from '../broker-error.js';
 import { KIB } from '../limits.js';
@@ -31,14 +31,21 @@ const TOKEN = new CheckedHeader('x-nestmq-parent-token', {
 /** Reads what makes a client's publish a job, if anything does. */
 export function readJobRequest(message: Message, vhost: VirtualHost): JobRequest | undefined {
   const id = JOB_ID.read(message);
-  if (id === undefined) return undefined;
   const once = ONCE.read(message);
   const token = TOKEN.read(message);
   const position = POSITION.read(message);
+  const counts = message.brokerHeader('x-nestmq-children');
+  if (id === undefined) {
+    if (once === undefined && token === undefined && position === undefined && counts === undefined)
+      return undefined;
+    throw preconditionFailed(
+      `a message that has children, a parent or 'x-nestmq-job-once' needs the header '${JOB_ID_HEADER}'`,
+    );
+  }
   if ((token === undefined) !== (position === undefined))
     throw preconditionFailed("the headers 'x-nestmq-parent-token' and 'x-nestmq-position' go together");
   const parent = token === undefined ? undefined : { token, position: position! };
-  return { id, once, parent, children: readChildQueues(message, vhost) };
+  return { id, once, parent, children: counts === undefined ? undefined : readChildQueues(counts, vhost) };
 }
 
 /** Checks what a consumer says of its job, and returns it as the text that is stored. */
@@ -62,9 +69,7 @@ function isDeeperThan(value: unknown, levels: number): boolean {
   return levels === 0 || Object.values(value).some((inner) => isDeeperThan(inner, levels - 1));
 }
 
-function readChildQueues(message: Message, vhost: VirtualHost): ChildQueue[] | undefined {
-  const counts = message.brokerHeader('x-nestmq-children');
-  if (counts === undefined) return undefined;
+function readChildQueues(counts: FieldValue, vhost: VirtualHost): ChildQueue[] {
   const subject = "header 'x-nestmq-children'";
   if (!isFieldTable(counts) || Object.keys(counts).length > MAX_CHILD_QUEUES)
     throw preconditionFailed(
