@@ -110,7 +110,8 @@ class Simulation {
     );
     this.limits = {
       journalBytes: random.pick([300, 1000, 3000]),
-      runMessages: 4,
+      // Only a longer run outgrows its first lists, and so uses the memory that another gave back.
+      runMessages: seed % 3 === 1 ? 32 : 4,
       journalFreedBytes: random.pick([500, 5000]),
       journalPaddingBytes: random.pick([0, 2048]),
       idleCheckpointBytes: 200,
