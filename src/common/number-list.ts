@@ -10,7 +10,7 @@ export class NumberPool {
   private spareLength = 0;
 
   constructor(
-    /** A shorter list neither gives memory nor gets any, so that many small ones cannot tie up large arrays. */
+    /** A shorter list neither gives memory nor gets any, since it would tie up an array of any size. */
     private readonly minLength: number,
     /** The spare arrays together hold this many numbers at most. */
     private readonly maxSpareLength: number,

@@ -10,12 +10,12 @@ export const DELAYED_EXCHANGE_TYPE = 'x-delayed-message';
 const POSITIVE_DELAY = amount(0, TEN_YEARS_MS);
 
 /** As with the plugin, a void or negative header means no delay. */
-const PLUGIN_DELAY: FieldCheck<number> = {
+const DELAY: FieldCheck<number> = {
   expected: `a number of at most ${TEN_YEARS_MS}`,
   parse: (value) =>
     value === null || (typeof value !== 'object' && Number(value) < 0) ? 0 : POSITIVE_DELAY.parse(value),
 };
-export const PLUGIN_DELAY_HEADER = new CheckedHeader('x-delay', PLUGIN_DELAY);
+export const PLUGIN_DELAY = new CheckedHeader('x-delay', DELAY);
 
 /** The type that does the routing. */
 export function routingTypeOf({ type, arguments: args }: ExchangeDefinition): string {
@@ -25,7 +25,7 @@ export function routingTypeOf({ type, arguments: args }: ExchangeDefinition): st
 
 export function pluginDelayMs(message: Message): number {
   const value = message.brokerHeader('x-delay');
-  return (value === undefined ? undefined : PLUGIN_DELAY.parse(value)) ?? 0;
+  return (value === undefined ? undefined : DELAY.parse(value)) ?? 0;
 }
 
 /** Makes targets hold `message` back. They share one copy, so that a fan-out is journalled once. */

@@ -123,7 +123,8 @@ export interface MessageStore {
   /**
    * Durable changes from `begin` to its `commit`, in any queues, survive a crash all together or not
    * at all. Pairs nest, never span a turn of the event loop, and are cheap when empty.
-   * A change that `isAck` only ends a message and notes that, so a store may keep it together with other acks.
+   * If the outermost `isAck`, the change only removes a consumed message and updates the records about it. Its loss
+   * would lose no message, so a store may keep it together with other acks.
    */
   begin(isAck?: boolean): void;
   commit(): void;

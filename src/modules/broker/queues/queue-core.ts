@@ -196,6 +196,7 @@ export class QueueCore implements FifoOwner {
     message: Message | undefined,
   ): void {
     const { store } = this.context;
+    // No watcher may add a message, so the change stays a mere ack.
     store.begin(ending.kind === 'consumed');
     try {
       series?.remove(id, bodySize);

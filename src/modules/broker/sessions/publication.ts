@@ -1,6 +1,6 @@
 import { both } from '../flow/acceptance.js';
 import { BrokerError, preconditionFailed } from '../broker-error.js';
-import { PLUGIN_DELAY_HEADER } from '../exchanges/delayed-exchange.js';
+import { PLUGIN_DELAY } from '../exchanges/delayed-exchange.js';
 import type { Exchange } from '../exchanges/exchange.js';
 import { copyKeysOf } from '../exchanges/routing.js';
 import { amount, CheckedHeader, checkField, type FieldCheck, identifier } from '../message/field-checks.js';
@@ -141,7 +141,8 @@ export class Publication {
    */
   private readHeaders(message: Message, isMoved: boolean): void {
     if (!isMoved) this.readDirectives(message);
-    if (this.exchange.delays) PLUGIN_DELAY_HEADER.read(message);
+    // These are read here only to refuse a bad value.
+    if (this.exchange.delays) PLUGIN_DELAY.read(message);
     ORDER_KEY.read(message);
     FAIR_KEY.read(message);
     // Nothing depends on these being valid, and a refusal would hold up a whole backlog from another broker.

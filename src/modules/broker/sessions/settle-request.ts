@@ -14,7 +14,7 @@ const MAX_ERROR_CHARS = 4096;
 const MAX_LISTED_EXCHANGES = 100;
 const DESCRIBED_QUEUE = new CheckedHeader('x-describe-queue', text(255));
 const ROUTED_FROM = new CheckedHeader('x-routed-from', text(255));
-const TAG = new CheckedHeader('x-delivery-tag', amount(1, Number.MAX_SAFE_INTEGER));
+const DELIVERY_TAG = new CheckedHeader('x-delivery-tag', amount(1, Number.MAX_SAFE_INTEGER));
 const OUTCOME = new CheckedHeader(
   'x-outcome',
   oneOf('retry', 'dead', 'defer', 'release', 'touch', 'complete', 'progress'),
@@ -38,7 +38,7 @@ export type SettleRequest =
 export function readSettleRequest(message: Message): SettleRequest {
   const queue = DESCRIBED_QUEUE.read(message);
   if (queue !== undefined) return { kind: 'describe', queue };
-  const tag = TAG.read(message);
+  const tag = DELIVERY_TAG.read(message);
   const outcome = OUTCOME.read(message);
   if (tag === undefined || outcome === undefined) {
     throw preconditionFailed("a settle needs the headers 'x-delivery-tag' and 'x-outcome'");

@@ -72,9 +72,9 @@ async function saveRun(
   // Records that outlive their journal file seldom change during the write, which saves a search for each.
   if (run.liveCount < liveCount || run.counts.size > 0)
     segment.catchUp(written, { has: (id) => run.has(id), countsOf: (id) => run.counts.get(id) });
+  series.runs.shift();
+  run.release();
   written.release();
-  // A queue that was deleted meanwhile has no runs left.
-  series.runs.shift()?.release();
 }
 
 async function writeRun(

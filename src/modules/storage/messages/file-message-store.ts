@@ -20,6 +20,10 @@ import { Repository } from './repository.js';
 import { DEFAULT_STORE_LIMITS, type StoreContext, type StoreLimits } from './store-context.js';
 
 const TRANSIENT_DIRECTORY = 'transient';
+/** The pool has room for all the lists that the checkpoint of the longest run gives back. */
+const SPARE_LISTS = 8;
+/** A list that is shorter than this share of the longest run is too little garbage to be worth pooling. */
+const SHORTEST_POOLED_SHARE = 1 / 128;
 
 export interface FileStoreOptions {
   readonly dataDir: string;
@@ -43,8 +47,10 @@ export function storeContext({ dataDir: root, disk, clock, log, limits }: FileSt
     indexedFiles: new Set(),
     spareBuffers: [],
     blocks: new BlockPool(allLimits.journalBytes),
-    // A checkpoint of the longest run gives seven lists back.
-    numbers: new NumberPool(allLimits.runMessages / 128, 8 * allLimits.runMessages),
+    numbers: new NumberPool(
+      SHORTEST_POOLED_SHARE * allLimits.runMessages,
+      SPARE_LISTS * allLimits.runMessages,
+    ),
   };
 }
 

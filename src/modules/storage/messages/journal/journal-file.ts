@@ -6,7 +6,7 @@ import { HEAD_BYTES, idAt, writeCounts, writeHead } from '../format/records.js';
 import type { JournalImage } from './journal-image.js';
 
 export const JOURNAL_DIRECTORY = 'journal';
-/** Acks share an entry up to this size, which bounds what one damaged byte can cost. */
+/** Acks join an entry until it has this size, which bounds what one damaged byte can cost. */
 const MAX_SHARED_ENTRY_BYTES = 4096;
 /** A smaller content is summed again faster than its sum is joined to another. */
 const MIN_SUMMED_BYTES = 160;
@@ -40,7 +40,7 @@ export class JournalFile {
   /** The atomic change under way is an ack, such as one with the end of its job, and so needs no entry of its own. */
   isInAck = false;
   /** An atomic change has put something into the open entry, which therefore must not end before it does. */
-  private entryIsAtomic = false;
+  private entryMustStayOpen = false;
   /**
    * A queue may store a record of its own, such as a deduplication id, in the middle of a fan-out.
    * Remembering the content before that record saves writing the message again for the next queue.
@@ -112,7 +112,7 @@ export class JournalFile {
    * then, so recovery takes the entry for a torn write. No other byte of it changes any more.
    */
   fixOpenEntry(): number | undefined {
-    if (!this.entryIsAtomic) this.endEntry();
+    if (!this.entryMustStayOpen) this.endEntry();
     const { frameAt } = this.image;
     if (frameAt === undefined) return undefined;
     this.lastRemoveKey = undefined;
@@ -121,13 +121,13 @@ export class JournalFile {
   }
 
   endAtomicChange(): void {
-    if (this.entryIsAtomic && !this.isInAck) this.endEntry();
-    this.entryIsAtomic = this.isInAck = false;
+    if (this.entryMustStayOpen && !this.isInAck) this.endEntry();
+    this.entryMustStayOpen = this.isInAck = false;
   }
 
   endEntry(): void {
     if (this.image.frameAt !== undefined) this.image.seal();
-    this.entryIsAtomic = false;
+    this.entryMustStayOpen = false;
     this.content = this.previousContent = this.lastRemoveKey = undefined;
   }
 
@@ -135,13 +135,13 @@ export class JournalFile {
    * Makes sure that an entry is open for the next operation. An entry survives a crash whole or not at all.
    */
   private enter(atomic: boolean): void {
-    if (this.entryIsAtomic) return;
+    if (this.entryMustStayOpen) return;
     const { frameAt, size } = this.image;
     if (frameAt === undefined || (atomic && !this.isInAck) || size - frameAt >= MAX_SHARED_ENTRY_BYTES) {
       this.endEntry();
       this.image.beginFrame(this.number);
     }
-    this.entryIsAtomic = atomic;
+    this.entryMustStayOpen = atomic;
   }
 
   private appendContent(message: Message): JournalContent {

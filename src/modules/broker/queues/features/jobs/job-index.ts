@@ -5,7 +5,7 @@ import { NO_ROW, RowTable } from '../../../../../common/row-table.js';
 import { DIGEST_WORDS } from './id-digest.js';
 import { isEnd, STORED_STATES, type StoredState } from './job-records.js';
 
-// A row has 64 bytes. Three of its cells mean one thing until the job ends, and another from then on.
+// A row has 64 bytes, of which the last four are unused. Three of its cells mean one thing until the job ends, and another from then on.
 const ROW_DOUBLES = 8;
 const [RUN, STATE_ID, MESSAGE_ID, STARTED_AT] = [0, 1, 2, 3];
 const [DIGEST, NEXT_BY_MESSAGE, ATTEMPT, PACKED, PARENT_TAG] = [8, 11, 12, 13, 14];
