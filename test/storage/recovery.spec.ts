@@ -1,5 +1,6 @@
 import { basename } from 'node:path';
 import { describe, expect, it } from '@jest/globals';
+import { Random } from '../simulation/random.js';
 import type { File } from '../simulation/volume.js';
 import { BODY, range, SimulatedStore } from './simulated-store.js';
 import { HOSTILE, ORDERS, readAll, stored } from './store-contract.js';
@@ -33,6 +34,38 @@ describe('recovery', () => {
       expect(await subject.ids()).toContain(id);
     }
     expect(cutOff).toBeGreaterThan(0);
+  });
+
+  it.each([
+    ['a checkpoint that failed', 'checkpoint'],
+    ['a recovery that was killed', 'recovery'],
+  ])('brings back nothing that %s cut off, at a later power cut', async (_, cutter) => {
+    for (let seed = 1; seed <= 25; seed++) {
+      const subject = await new SimulatedStore().open();
+      await subject.append([1]);
+      await subject.rest();
+      await subject.append([2]);
+      const file = subject.volume.get<File>(subject.files(/\.data$/)[0]!);
+      const size = file.visible.length;
+      const opening = subject.disk.open.bind(subject.disk);
+      subject.disk.open = async (path) => {
+        const handle = await opening(path);
+        const sync =
+          cutter === 'checkpoint'
+            ? () => Promise.reject(new Error('ENOSPC'))
+            : () => new Promise<void>(() => undefined);
+        return path.endsWith('.data') ? { ...handle, sync } : handle;
+      };
+      await subject.clock.run(subject.clock.sleep(2500), () => false);
+      if (cutter === 'recovery') file.change({ size });
+      expect(file.visible.length).toBe(size);
+      await subject.open();
+      subject.series().remove(2, BODY.length);
+      await subject.rest();
+      subject.volume.root.cut(new Random(seed));
+      await subject.open();
+      expect([await subject.ids(), subject.store.health.damagedRanges]).toEqual([[1], 0]);
+    }
   });
 
   it.each([0, 1, 2, 3, 4, 5])('keeps all of a change that spans turns, or none (kill %i)', async (turns) => {

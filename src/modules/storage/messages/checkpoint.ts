@@ -16,7 +16,8 @@ export async function saveMessages(
 ): Promise<void> {
   for (const series of folder.allSeries.values()) {
     for (let [run] = series.runs; run?.file === file; [run] = series.runs) {
-      if (run.liveCount > 0 || series.segments.at(-1)?.torn) await saveRun(context, folder, series, run);
+      if (run.liveCount > 0 || series.segments.at(-1)?.awaitsCheckpoint)
+        await saveRun(context, folder, series, run);
       else series.runs.shift()!.release();
     }
   }
@@ -51,7 +52,10 @@ async function saveRun(
   if (run.liveCount > 0) await leaveRoomForAcks(context);
   await folder.create();
   let segment = series.segments.at(-1);
-  if (!segment || (!segment.torn && (segment.damaged || segment.data.size >= context.limits.segmentBytes))) {
+  if (
+    !segment ||
+    (!segment.awaitsCheckpoint && (segment.damaged || segment.data.size >= context.limits.segmentBytes))
+  ) {
     const name = { series: series.number, fromId: run.ids.get(0), generation: randomInt(2 ** 30, 2 ** 31) };
     series.segments.push((segment = new Segment(context, folder.path, name)));
   }

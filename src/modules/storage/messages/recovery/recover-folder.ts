@@ -51,8 +51,11 @@ export async function recoverFolder(
     if (replaced || segment.name.fromId >= firstPendingId(series)) folder.obsolete.push(segment);
     else {
       const cached = stat?.[segmentBaseName(segment.name)] ?? undefined;
-      if (cached && !rescanAll && describes(cached, segment, series)) applyStat(segment, cached);
-      else await rescan(context, segment, cached, firstPendingId(series));
+      if (cached && !rescanAll && describes(cached, segment, series)) {
+        applyStat(segment, cached);
+        // A checkpoint writes only what the journal holds, and only to a segment that has room.
+        segment.cutMayBeUnsynced = series.runs.length > 0 && segment.data.size < context.limits.segmentBytes;
+      } else await rescan(context, segment, cached, firstPendingId(series));
       await applyReplayed(segment, replayed.get(series));
       series.segments.push(segment);
       previous.set(series, segment);

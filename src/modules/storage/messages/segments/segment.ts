@@ -53,6 +53,11 @@ export class Segment {
   damaged = false;
   /** A write to the data file is under way or has failed, so the file may end in part of a record. */
   torn = false;
+  /**
+   * The previous process may have cut an interrupted checkpoint off the data file, and ended before a sync. A power
+   * cut would then bring those records back, when the journal no longer says what became of them.
+   */
+  cutMayBeUnsynced = false;
   private unsaved = new StateChanges();
   /**
    * These changes were captured for a save that has not succeeded yet. If it fails, the next one includes
@@ -73,6 +78,11 @@ export class Segment {
     this.data = new DataFile(context, `${base}.data`, name.generation);
     this.acks = new AcksFile(context, `${base}.acks`, name.generation);
     this.lastId = name.fromId - 1;
+  }
+
+  /** The next checkpoint must go to this segment and sync it, even with no record to add. */
+  get awaitsCheckpoint(): boolean {
+    return this.torn || this.cutMayBeUnsynced;
   }
 
   remove(id: number, bodySize: number): void {
@@ -97,7 +107,7 @@ export class Segment {
   addRecords(writer: RecordWriter): void {
     assert((writer.ids.first ?? Infinity) > this.lastId, 'the ids of a segment must rise');
     this.data.size = writer.position;
-    this.torn = false;
+    this.torn = this.cutMayBeUnsynced = false;
     this.lastId = writer.ids.last ?? this.lastId;
     for (const totals of [this.total, this.live, this.savedLive]) {
       totals.count += writer.ids.length;
