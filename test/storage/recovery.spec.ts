@@ -5,6 +5,18 @@ import type { File } from '../simulation/volume.js';
 import { BODY, range, SimulatedStore } from './simulated-store.js';
 import { HOSTILE, ORDERS, readAll, stored } from './store-contract.js';
 
+const forever = () => new Promise<void>(() => undefined);
+
+/** Lets a checkpoint run, in which `sync` stands in for that of each data file. */
+async function withDataSync(subject: SimulatedStore, sync: () => Promise<void>) {
+  const opening = subject.disk.open.bind(subject.disk);
+  subject.disk.open = async (path) => {
+    const handle = await opening(path);
+    return path.endsWith('.data') ? { ...handle, sync } : handle;
+  };
+  await subject.clock.run(subject.clock.sleep(2500), () => false);
+}
+
 describe('recovery', () => {
   it('gives no new message an id that the acks of an interrupted checkpoint name', async () => {
     let cutOff = 0;
@@ -47,16 +59,10 @@ describe('recovery', () => {
       await subject.append([2]);
       const file = subject.volume.get<File>(subject.files(/\.data$/)[0]!);
       const size = file.visible.length;
-      const opening = subject.disk.open.bind(subject.disk);
-      subject.disk.open = async (path) => {
-        const handle = await opening(path);
-        const sync =
-          cutter === 'checkpoint'
-            ? () => Promise.reject(new Error('ENOSPC'))
-            : () => new Promise<void>(() => undefined);
-        return path.endsWith('.data') ? { ...handle, sync } : handle;
-      };
-      await subject.clock.run(subject.clock.sleep(2500), () => false);
+      await withDataSync(
+        subject,
+        cutter === 'checkpoint' ? () => Promise.reject(new Error('ENOSPC')) : forever,
+      );
       if (cutter === 'recovery') file.change({ size });
       expect(file.visible.length).toBe(size);
       await subject.open();
@@ -66,6 +72,26 @@ describe('recovery', () => {
       await subject.open();
       expect([await subject.ids(), subject.store.health.damagedRanges]).toEqual([[1], 0]);
     }
+  });
+
+  it('finds a message that is written again, ahead of where a torn checkpoint had put it', async () => {
+    const subject = await new SimulatedStore().open();
+    await subject.append([1]);
+    await subject.rest();
+    await subject.append(range(2, 12));
+    const file = subject.volume.get<File>(subject.files(/\.data$/)[0]!);
+    const position = file.visible.length;
+    await withDataSync(subject, forever);
+    // Of the first records, the power cut leaves only a hole.
+    file.change({ position, bytes: Buffer.alloc(700) });
+    await subject.open();
+    await subject.remove([2, 3, 4]);
+    await subject.rest();
+    for (const id of range(5, 12)) {
+      const found = await subject.run(subject.series().fetch([id]));
+      expect(found!.map((each) => each.id)).toEqual([id]);
+    }
+    expect(subject.store.health.damagedRanges).toBe(0);
   });
 
   it.each([0, 1, 2, 3, 4, 5])('keeps all of a change that spans turns, or none (kill %i)', async (turns) => {

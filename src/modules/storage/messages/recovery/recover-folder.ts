@@ -119,7 +119,10 @@ async function rescan(
   });
   const damage = gaps.filter((gap) => pendingFromId === Infinity || !torn(gap, goodSize, cached?.dataBytes));
   await segment.reportDamage(damage);
-  await truncateAndSync(context, data, pendingFromId === Infinity ? data.size : goodSize);
+  const keptSize = pendingFromId === Infinity ? data.size : goodSize;
+  // The walk may have indexed a record that is cut off, and the next checkpoint may put that one elsewhere.
+  if (keptSize < data.size) data.forgetIndex();
+  await truncateAndSync(context, data, keptSize);
   segment.savedLive = { ...segment.live };
 }
 
