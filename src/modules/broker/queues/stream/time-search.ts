@@ -24,15 +24,16 @@ async function bisect(
   isEarlier: IsEarlier,
 ): Promise<{ earlierId: number; laterId: number }> {
   let laterId = Infinity;
-  // Where ids are sparse, a half is often empty. Then few records are left, and one page may hold them all.
-  for (let wasEmpty = false; lowId < highId;) {
-    const afterId: number = wasEmpty ? lowId : Math.floor((lowId + highId) / 2);
-    const page: StoredMessage[] = (await series.read(afterId, PROBE)).filter(({ id }) => id <= highId);
+  // Once a page has held the upper half, the next may well hold all that is left.
+  for (let heldHalf = false; lowId < highId;) {
+    const afterId: number = heldHalf ? lowId : Math.floor((lowId + highId) / 2);
+    const records: StoredMessage[] = await series.read(afterId, PROBE);
+    const page = records.filter(({ id }) => id <= highId);
     const [earlier, later] = [page.findLast(isEarlier), page.find((stored) => !isEarlier(stored))];
-    wasEmpty = page.length === 0;
+    heldHalf = (records.at(-1)?.id ?? Infinity) >= highId;
     if (later) laterId = later.id;
     if (earlier) lowId = earlier.id;
-    if (!earlier || later) highId = earlier?.id ?? afterId;
+    if (!earlier || later || heldHalf) highId = earlier?.id ?? afterId;
   }
   return { earlierId: lowId, laterId };
 }
