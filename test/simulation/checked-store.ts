@@ -154,6 +154,7 @@ export class CheckedStore implements MessageStore {
     let newestId = rows().at(-1)?.id ?? 0;
     return {
       recovered: series.recovered,
+      markAsHistory: () => series.markAsHistory?.(),
       append: (stored) => {
         assert.ok(stored.id > newestId && !destroyed(), `${key(stored.id)} is appended out of order`);
         history.record([[key((newestId = stored.id)), rowOf(queueId, number, stored)]]);

@@ -34,12 +34,14 @@ export class SimulatedDisk implements Disk {
   async open(path: string) {
     const { volume } = this;
     const file = await this.perform(() => volume.create(path, new File()));
+    const write = (bytes: Buffer, position: number) =>
+      this.step(`write ${path}`, () => volume.write(path, file, bytes, position));
     return {
       writeNow: (bytes: Buffer, position: number) => {
         if (--this.operationsLeft >= 0) volume.write(path, file, bytes, position);
       },
-      write: (bytes: Buffer, position: number) =>
-        this.step(`write ${path}`, () => volume.write(path, file, bytes, position)),
+      write,
+      writeUncached: write,
       truncate: (size: number) => this.perform(() => file.change({ size })),
       sync: () => this.sync(path, file),
       close: async () => undefined,

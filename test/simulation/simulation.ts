@@ -118,6 +118,7 @@ class Simulation {
       segmentBytes: random.pick([400, 1500, 5000]),
       compactionRecords: random.pick([2, 10]),
       stepBytes: random.pick([128, 1024]),
+      earlySyncBytes: seed % 7 < 3 ? 200 : 2000,
       indexSpacingBytes: random.pick([100, 500]),
       statLineSegments: 1 + (seed % 5),
       minFreeBytes: 0,

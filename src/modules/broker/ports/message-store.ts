@@ -50,6 +50,9 @@ export interface MessageSeries {
   /** No record has a higher id. It may fall at a restart, if the newest messages were removed. */
   readonly lastId: number;
 
+  /** A hint that its messages stay after they are delivered, so that most are never read from the disk. */
+  markAsHistory?(): void;
+
   /** The store copies what it needs. */
   append(stored: StoredMessage): void;
   remove(id: number, bodySize: number): void;

@@ -1,5 +1,5 @@
 import { randomInt } from 'node:crypto';
-import { withFile } from './disk/disk.js';
+import { withEarlySyncs } from './disk/early-syncs.js';
 import type { JournalFile } from './journal/journal-file.js';
 import type { PendingRun } from './journal/pending-run.js';
 import type { QueueFolder } from './queue-folder.js';
@@ -63,8 +63,8 @@ async function saveRun(
   if (data.size === 0) folder.namesChanged = true;
   segment.torn = true;
   const { liveCount } = run;
-  const written = await withFile(context.disk, data.path, (file) =>
-    writeRun(context, new RecordWriter(context, file, data.salt, data.size), run).catch(
+  const written = await withEarlySyncs(context.disk, data.path, context.limits.earlySyncBytes, (file) =>
+    writeRun(context, new RecordWriter(context, file, data.salt, data.size), series, run).catch(
       async (error: unknown) => {
         // Give back the room that the failed write took, since the journal needs it.
         await file.truncate(data.size).catch(() => undefined);
@@ -84,11 +84,13 @@ async function saveRun(
 async function writeRun(
   { limits: { stepBytes } }: StoreContext,
   writer: RecordWriter,
+  series: Series,
   run: PendingRun,
 ): Promise<RecordWriter> {
   for (let index = 0; index < run.ids.length;) {
     index = copyStep(run, index, writer, stepBytes);
-    if (writer.bufferedBytes >= stepBytes) await writer.flush();
+    if (writer.bufferedBytes >= stepBytes)
+      await (series.isWorthCaching ? writer.flush() : writer.flushUncached());
     else if (index < run.ids.length) await writer.addLarge(run, index++, stepBytes);
   }
   await writer.finish();

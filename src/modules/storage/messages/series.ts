@@ -16,6 +16,8 @@ import type { StoreContext } from './store-context.js';
 
 /** A record takes roughly this much on disk beside its body. */
 const RECORD_OVERHEAD_BYTES = 100;
+/** For so long after a read of its files, a history is taken to have a reader that lags. */
+const LAGGING_READER_MS = 60_000;
 
 /**
  * One sequence of a queue's messages, such as those of one priority. The older ones are in segments, and the
@@ -32,14 +34,28 @@ export class Series implements MessageSeries {
   private removedThroughId = 0;
   private markIsPending = false;
   private lastFileNumber = 0;
+  private isHistory = false;
+  private filesReadAtMs = -Infinity;
 
   constructor(
     private readonly journal: Journal,
     private readonly queueId: string,
     readonly number: number,
-    private readonly context: Pick<StoreContext, 'limits' | 'numbers'>,
+    private readonly context: Pick<StoreContext, 'clock' | 'limits' | 'numbers'>,
   ) {
     this.key = seriesKey(queueId, number);
+  }
+
+  /**
+   * A queue's files are there to be read. A history's are read only by those who lag behind the journal, and
+   * without such a reader, filling the page cache with them would only cost time and push other files out.
+   */
+  get isWorthCaching(): boolean {
+    return !this.isHistory || this.context.clock.monotonicMs() - this.filesReadAtMs < LAGGING_READER_MS;
+  }
+
+  markAsHistory(): void {
+    this.isHistory = true;
   }
 
   append(stored: StoredMessage): void {
@@ -136,6 +152,7 @@ export class Series implements MessageSeries {
       while (index < segments.length && !hasAnyAfter(segments[index]!, afterId)) index++;
       const segment = segments[index];
       if (!segment) return this.readPending(afterId, limit);
+      this.filesReadAtMs = this.context.clock.monotonicMs();
       const { records, throughId } = await segment.read(afterId, limit);
       if (records.length > 0) return records;
       afterId = throughId;

@@ -26,6 +26,8 @@ export interface StoreLimits {
   readonly compactionRecords: number;
   /** Checkpoints and compaction handle at most this much in one turn of the event loop. */
   readonly stepBytes: number;
+  /** They start a sync each time that they have written this much, unless one is under way. */
+  readonly earlySyncBytes: number;
   /** A data file's index remembers one record in every this many bytes. */
   readonly indexSpacingBytes: number;
   /** A line of `queue_stat.json` describes at most this many segments. */
@@ -43,6 +45,7 @@ export const DEFAULT_STORE_LIMITS: StoreLimits = {
   segmentBytes: 8 * MIB,
   compactionRecords: 2000,
   stepBytes: 512 * KIB,
+  earlySyncBytes: MIB,
   indexSpacingBytes: 16 * KIB,
   statLineSegments: 256,
   minFreeBytes: 50 * MIB,

@@ -48,6 +48,7 @@ export class StreamLog {
     private readonly grown: () => void,
   ) {
     this.messages = queue.storage.series(SERIES.streamMessages, true);
+    this.messages.markAsHistory?.();
     this.boundaries = queue.storage.series(SERIES.streamBoundaries, true);
     this.syncRetry = new Deadline(queue.context.clock, () => void this.sync());
   }

@@ -31,6 +31,7 @@ export function withoutWrites(disk: Disk, onRead: (bytes: number) => void): Disk
     open: async () => ({
       writeNow: () => undefined,
       write: nothing,
+      writeUncached: nothing,
       truncate: nothing,
       sync: nothing,
       close: nothing,

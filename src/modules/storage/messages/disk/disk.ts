@@ -10,6 +10,9 @@ export class SyncError extends Error {
   }
 }
 
+/** A multiple of every usual size of a page and of a disk's sector. */
+export const BLOCK_BYTES = 65_536;
+
 export interface WritableFile {
   /**
    * Writes without leaving the event loop, which for the journal is faster than a trip through the thread
@@ -17,6 +20,8 @@ export interface WritableFile {
    */
   writeNow(bytes: Buffer, position: number): void;
   write(bytes: Buffer, position: number): Promise<void>;
+  /** As `write`, but the whole blocks among the bytes may stay out of the page cache. They still need `sync`. */
+  writeUncached(bytes: Buffer, position: number): Promise<void>;
   truncate(size: number): Promise<void>;
   /** Makes the file's bytes durable, but not its name. It rejects with `SyncError`. */
   sync(): Promise<void>;

@@ -2,6 +2,7 @@ import { constants, readdirSync, statSync, writeSync } from 'node:fs';
 import { type FileHandle, mkdir, open, rename, rm, statfs } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import pLimit from 'p-limit';
+import { DirectWriter } from './direct-writer.js';
 import { type DirectoryEntry, type Disk, SyncError, type WritableFile } from './disk.js';
 
 /** Bounds the descriptors that the store uses, however many queues there are. */
@@ -21,10 +22,11 @@ export class NodeDisk implements Disk {
   /** These files are open for reading. The least recently used comes first. */
   private readonly readers = new Map<string, Promise<FileHandle>>();
   private readonly limitReads = pLimit(CONCURRENT_READS);
+  private readonly directWriter = new DirectWriter();
 
   async open(path: string): Promise<WritableFile> {
     const handle = await open(path, constants.O_RDWR | constants.O_CREAT, 0o600);
-    return {
+    return this.directWriter.extend(path, {
       writeNow(bytes, position) {
         for (let done = 0; done < bytes.length;) {
           done += writeSync(handle.fd, bytes, done, bytes.length - done, position + done);
@@ -38,7 +40,7 @@ export class NodeDisk implements Disk {
       truncate: (size) => handle.truncate(size),
       sync: () => handle.datasync().catch((error: Error) => Promise.reject(new SyncError(path, error))),
       close: () => handle.close(),
-    };
+    });
   }
 
   read(path: string, position: number, size: number): Promise<Buffer> {

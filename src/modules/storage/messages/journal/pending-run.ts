@@ -89,8 +89,9 @@ export class PendingRun {
     const { image } = this.file;
     const headAt = this.headOffsets.get(index);
     const contentAt = this.contentOffsets.get(index);
-    image.copy(headAt, headAt + HEAD_BYTES, target, at);
+    // The image has the content first, and memory is read fastest in order.
     image.copy(contentAt, contentAt + size - HEAD_BYTES, target, at + HEAD_BYTES);
+    image.copy(headAt, headAt + HEAD_BYTES, target, at);
   }
 
   /** As `copy`, but it gives views of the image. */

@@ -1,7 +1,7 @@
 import { viewOf } from '../../../../codec/copy-bytes.js';
 import { NumberList } from '../../../../common/number-list.js';
 import { KIB, MIB } from '../../../broker/limits.js';
-import type { WritableFile } from '../disk/disk.js';
+import { BLOCK_BYTES, type WritableFile } from '../disk/disk.js';
 import { FILE_HEADER_BYTES, fileHeader } from '../format/file-header.js';
 import { FRAME_HEADER_BYTES, FrameBuffer, FrameHeader } from '../format/frames.js';
 import { bodySizeAt, contentSizeAt, type Counts, HEAD_BYTES, idAt, writeCounts } from '../format/records.js';
@@ -84,6 +84,18 @@ export class RecordWriter {
     await this.file.write(this.buffer.bytes.subarray(0, this.buffer.size), this.position);
     this.position += this.buffer.size;
     this.buffer.size = 0;
+  }
+
+  /** Writes past the page cache. Only whole blocks can do that, so the start of the last waits for the next write. */
+  async flushUncached(): Promise<void> {
+    const { buffer } = this;
+    // Something is written even if all is less than a block.
+    const rest = (this.position + buffer.size) % Math.min(BLOCK_BYTES, buffer.size);
+    const size = buffer.size - rest;
+    await this.file.writeUncached(buffer.bytes.subarray(0, size), this.position);
+    buffer.bytes.copyWithin(0, size, buffer.size);
+    this.position += size;
+    buffer.size = rest;
   }
 
   /** Writes the rest and syncs the file. It also cuts off what an earlier, failed attempt left behind. */
