@@ -39,10 +39,10 @@ async function backlog(bench) {
 
 async function stream(bench) {
   const rabbitmq = await bench.peer('rabbitmq');
-  const scenario = 'backlog --queue-type stream --messages 200000';
+  const scenario = 'backlog --queue-type stream';
   const [ours, theirs] = await bench.fresh(async (nestmq) => {
     const loads = [nestmq, rabbitmq].map((broker) => () => bench.load(broker, scenario));
-    // This scenario has no warm-up of its own, and is over before V8 has compiled its code.
+    // This scenario has no warm-up of its own, and V8 would compile its code for most of a first run.
     await bench.alternate(loads, 1);
     return bench.alternate(loads);
   });
