@@ -41,7 +41,7 @@ export class SimulatedDisk implements Disk {
         if (--this.operationsLeft >= 0) volume.write(path, file, bytes, position);
       },
       write,
-      writeUncached: write,
+      writeUncached: (bytes: Buffer, position: number) => write(bytes, position).then(() => bytes.length),
       truncate: (size: number) => this.perform(() => file.change({ size })),
       sync: () => this.sync(path, file),
       close: async () => undefined,

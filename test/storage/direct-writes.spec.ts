@@ -6,7 +6,9 @@ import { describe, expect, it, jest } from '@jest/globals';
 import { BLOCK_BYTES, withFile } from '../../src/modules/storage/messages/disk/disk.js';
 import { NodeDisk } from '../../src/modules/storage/messages/disk/node-disk.js';
 import { Random } from '../simulation/random.js';
+import { startBroker } from '../support/broker.js';
 import { onCleanup, temporaryDirectory } from '../support/cleanup.js';
+import { until } from '../support/until.js';
 import { range, SimulatedStore } from './simulated-store.js';
 
 function bytesOf(size: number, random: Random) {
@@ -94,7 +96,7 @@ function hasDirectWrites() {
     await writeTwice();
   });
 
-  it('is not tried again once the file system has refused one', async () => {
+  it('is not tried again in a file that has refused one', async () => {
     const refuse = jest.fn(() => failure('EINVAL'));
     await onDirectWrite(refuse);
     await writeTwice();
@@ -141,4 +143,34 @@ describe('a checkpoint', () => {
     await subject.restart();
     expect([await subject.ids(), subject.logs]).toEqual([range(1, 150), []]);
   });
+});
+
+it('writes a busy stream past the cache, also after a restart, and replays it whole', async () => {
+  const dataDir = temporaryDirectory();
+  const bodies = range(1, 40).map((seed) => bytesOf(50_000 + seed, new Random(seed)));
+  const uncached = jest.fn();
+  class WatchedDisk extends NodeDisk {
+    override async open(path: string) {
+      const file = await super.open(path);
+      const writeUncached = (bytes: Buffer, at: number) => (uncached(), file.writeUncached(bytes, at));
+      return { ...file, writeUncached };
+    }
+  }
+  for (const half of [bodies.slice(0, 20), bodies.slice(20)]) {
+    uncached.mockClear();
+    const broker = await startBroker({ dataDir }, { disk: new WatchedDisk() });
+    const channel = await broker.channel();
+    await channel.assertQueue('history', { arguments: { 'x-queue-type': 'stream' } });
+    for (const body of half) channel.sendToQueue('history', body);
+    await channel.waitForConfirms();
+    await broker.runtime.close();
+    expect(uncached).toHaveBeenCalled();
+  }
+  const channel = await (await startBroker({ dataDir })).channel();
+  const replayed: Buffer[] = [];
+  await channel.prefetch(bodies.length);
+  const options = { arguments: { 'x-stream-offset': 'first' } };
+  await channel.consume('history', (message) => replayed.push(message!.content), options);
+  await until(() => replayed.length === bodies.length);
+  expect(Buffer.concat(replayed).equals(Buffer.concat(bodies))).toBe(true);
 });

@@ -50,7 +50,10 @@ export interface MessageSeries {
   /** No record has a higher id. It may fall at a restart, if the newest messages were removed. */
   readonly lastId: number;
 
-  /** A hint that its messages stay after they are delivered, so that most are never read from the disk. */
+  /**
+   * A hint that its messages stay after they are delivered, so that most are never read from the disk, and that
+   * no reader lags behind so far.
+   */
   markAsHistory?(): void;
 
   /** The store copies what it needs. */

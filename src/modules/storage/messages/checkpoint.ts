@@ -1,5 +1,4 @@
 import { randomInt } from 'node:crypto';
-import { withEarlySyncs } from './disk/early-syncs.js';
 import type { JournalFile } from './journal/journal-file.js';
 import type { PendingRun } from './journal/pending-run.js';
 import type { QueueFolder } from './queue-folder.js';
@@ -63,7 +62,7 @@ async function saveRun(
   if (data.size === 0) folder.namesChanged = true;
   segment.torn = true;
   const { liveCount } = run;
-  const written = await withEarlySyncs(context.disk, data.path, context.limits.earlySyncBytes, (file) =>
+  const written = await context.earlySyncs.withFile(context.disk, data.path, (file) =>
     writeRun(context, new RecordWriter(context, file, data.salt, data.size), series, run).catch(
       async (error: unknown) => {
         // Give back the room that the failed write took, since the journal needs it.

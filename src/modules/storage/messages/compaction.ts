@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { withEarlySyncs } from './disk/early-syncs.js';
 import { rangesAround } from './format/id-ranges.js';
 import { type Counts, idAt } from './format/records.js';
 import { StateChanges } from './format/state-changes.js';
@@ -84,7 +83,7 @@ export async function compact(
   const copiedCounts = new Map<number, Counts>();
   let written: RecordWriter;
   try {
-    written = await withEarlySyncs(context.disk, draft, context.limits.earlySyncBytes, async (file) => {
+    written = await context.earlySyncs.withFile(context.disk, draft, async (file) => {
       const writer = new RecordWriter(context, file, output.data.salt, 0);
       for (const input of inputs) await copyLive(input, writer, copiedCounts);
       await writer.finish();

@@ -11,6 +11,7 @@ import type {
 import { DamageLog } from './damage-log.js';
 import type { Disk } from './disk/disk.js';
 import { withoutSyncs } from './disk/disk-views.js';
+import { EarlySyncs } from './disk/early-syncs.js';
 import { DiskAlarm } from './disk-alarm.js';
 import { checkRepository } from './invariants.js';
 import { JOURNAL_DIRECTORY, journalPath } from './journal/journal-file.js';
@@ -44,6 +45,7 @@ export function storeContext({ dataDir: root, disk, clock, log, limits }: FileSt
     log,
     limits: allLimits,
     damage: new DamageLog(root, disk, log),
+    earlySyncs: new EarlySyncs(allLimits.earlySyncBytes),
     indexedFiles: new Set(),
     spareBuffers: [],
     blocks: new BlockPool(allLimits.journalBytes),

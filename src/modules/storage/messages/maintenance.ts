@@ -18,7 +18,7 @@ const TICK_MS = 1000;
 const MAX_JOURNAL_TICKS = 30;
 /** A file of more than this many times the usual size takes too much memory to wait for a newer one. */
 const OVERSIZE_FACTOR = 4;
-/** Node has four threads for files, and this leaves two of them for the journal's sync and for reads. */
+/** Node has four threads for files, and beside one early sync this leaves one for the journal's sync. */
 const FOLDERS_AT_ONCE = 2;
 
 /**

@@ -56,6 +56,7 @@ export class Series implements MessageSeries {
 
   markAsHistory(): void {
     this.isHistory = true;
+    this.filesReadAtMs = -Infinity;
   }
 
   append(stored: StoredMessage): void {

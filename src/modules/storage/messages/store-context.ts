@@ -4,6 +4,7 @@ import type { Log } from '../../../common/log.js';
 import type { NumberPool } from '../../../common/number-list.js';
 import type { DamageLog } from './damage-log.js';
 import type { Disk } from './disk/disk.js';
+import type { EarlySyncs } from './disk/early-syncs.js';
 import type { BlockPool } from './journal/journal-image.js';
 
 export interface StoreLimits {
@@ -61,6 +62,7 @@ export interface StoreContext {
   readonly log: Log;
   readonly limits: StoreLimits;
   readonly damage: DamageLog;
+  readonly earlySyncs: EarlySyncs;
   /** The data files whose index may be forgotten, the oldest index first. */
   readonly indexedFiles: Set<{ forgetIndex(): void }>;
   /** Buffers are used again, because they live so long that only a full garbage collection would free them. */

@@ -85,6 +85,8 @@ export class StreamLog {
     const overheadBytes =
       (end.offset - this.last.offset) * RECORD_OVERHEAD_BYTES + (await this.measureHeaders());
     end.sizeBytes = this.last.sizeBytes + end.bodyBytes - this.last.bodyBytes + overheadBytes;
+    // These reads must not be taken for those of a consumer that lags.
+    messages.markAsHistory?.();
   }
 
   /** Resolves with whether the message is on disk. */

@@ -31,7 +31,7 @@ export function withoutWrites(disk: Disk, onRead: (bytes: number) => void): Disk
     open: async () => ({
       writeNow: () => undefined,
       write: nothing,
-      writeUncached: nothing,
+      writeUncached: async () => 0,
       truncate: nothing,
       sync: nothing,
       close: nothing,

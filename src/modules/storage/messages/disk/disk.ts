@@ -20,8 +20,11 @@ export interface WritableFile {
    */
   writeNow(bytes: Buffer, position: number): void;
   write(bytes: Buffer, position: number): Promise<void>;
-  /** As `write`, but the whole blocks among the bytes may stay out of the page cache. They still need `sync`. */
-  writeUncached(bytes: Buffer, position: number): Promise<void>;
+  /**
+   * As `write`, but the whole blocks among the bytes may stay out of the page cache, though they still need `sync`.
+   * Resolves with how many bytes went into the cache.
+   */
+  writeUncached(bytes: Buffer, position: number): Promise<number>;
   truncate(size: number): Promise<void>;
   /** Makes the file's bytes durable, but not its name. It rejects with `SyncError`. */
   sync(): Promise<void>;
@@ -59,11 +62,16 @@ export async function withFile<Result>(
   use: (file: WritableFile) => Promise<Result>,
 ): Promise<Result> {
   const file = await disk.open(path);
+  let result: Result;
   try {
-    return await use(file);
-  } finally {
-    await file.close();
+    result = await use(file);
+  } catch (error) {
+    // The first error may be a failed sync, which one from closing must not hide.
+    await file.close().catch(() => undefined);
+    throw error;
   }
+  await file.close();
+  return result;
 }
 
 /** Makes `bytes` the end of the file from `position` on, without syncing. */

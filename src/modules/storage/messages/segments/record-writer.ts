@@ -89,7 +89,7 @@ export class RecordWriter {
   /** Writes past the page cache. Only whole blocks can do that, so the start of the last waits for the next write. */
   async flushUncached(): Promise<void> {
     const { buffer } = this;
-    // Something is written even if all is less than a block.
+    // With the small steps of a test, the buffer may hold less than a block, and must still shrink.
     const rest = (this.position + buffer.size) % Math.min(BLOCK_BYTES, buffer.size);
     const size = buffer.size - rest;
     await this.file.writeUncached(buffer.bytes.subarray(0, size), this.position);
