@@ -1,6 +1,38 @@
 import { describe, expect, it } from '@jest/globals';
 import { until } from '../support/until.js';
-import { HOUR, range, scene, TO_DEAD } from './scene.js';
+import { HOUR, range, scene, text, TO_DEAD } from './scene.js';
+
+describe('a queue that dead-letters what its limit pushes out', () => {
+  const labels = (from: number, to: number) => range(to).slice(from).map(String);
+
+  it.each([{ 'x-max-length': 173 }, { 'x-max-length-bytes': 17_300 }])(
+    'is at its limit when a burst is confirmed: %j',
+    async (limit) => {
+      const { client, ready } = await scene({ ...limit, ...TO_DEAD });
+      await Promise.all(labels(0, 400).map((label) => client.put('q', label.padEnd(100))));
+      expect((await client.checkQueue('q')).messageCount).toBe(173);
+      expect([await ready('dead'), await ready()]).toEqual([labels(0, 227), labels(227, 400)]);
+    },
+  );
+
+  it.each([
+    [{}, 3],
+    [{ 'x-max-priority': 9 }, 3],
+    // A quorum queue drops nothing that a consumer can take.
+    [{ 'x-queue-type': 'quorum' }, 1],
+  ])('neither drops nor delivers while the disk is behind: %j', async (kind, dropped) => {
+    const { client, runtime, ready } = await scene({ 'x-max-length': 5, ...kind, ...TO_DEAD });
+    for (const label of labels(0, 5)) await client.put('q', label.padEnd(160_000));
+    const { flow } = (await runtime.broker()).context;
+    flow.setCongested(true);
+    for (const label of labels(5, 8)) await client.put('q', label);
+    const { all } = await client.collect('q');
+    expect([(await client.checkQueue('q')).messageCount, all.length]).toEqual([7, 0]);
+    flow.setCongested(false);
+    await until(() => all.length === 8 - dropped);
+    expect([await ready('dead'), all.map(text)]).toEqual([labels(0, dropped), labels(dropped, 8)]);
+  });
+});
 
 describe('a redrive into a queue with a limit', () => {
   it.each([

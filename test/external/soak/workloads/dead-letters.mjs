@@ -51,6 +51,8 @@ export async function lengthLimits(round) {
       places: [rejects || index >= count - limit ? queue : dead],
       mayBeRefused: rejects,
     }));
+    // Another workload may put the disk behind, and dead-lettering then waits for it.
+    if (!rejects) await round.until(async () => (await amqp.depth(queue)) <= limit);
     assert.deepEqual([confirmed.length, await amqp.depth(queue)], [rejects ? limit : count, limit]);
     await amqp.consume(queue);
   }
