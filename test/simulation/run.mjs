@@ -20,7 +20,7 @@ import ts from 'typescript';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
 const STORE = 'src/modules/storage/messages';
-const SYNC = /(?:await |\(folder\) => )[\w.]*\b(sync|syncDirectory|syncNames|syncJournal|synced)\((?!writer)/;
+const SYNC = /(?:await |\(\w*\) => )[\w.]*\b(sync|syncDirectory|syncNames|syncJournal|synced)\((?!writer)/;
 const [mode, first = '1', last = first, only = ''] = process.argv.slice(2);
 const seedCount = Number(last) - Number(first) + 1;
 const jobs = Math.min(Number(process.env.SIMULATION_JOBS ?? availableParallelism()), seedCount);

@@ -73,6 +73,7 @@ function hasDirectWrites() {
   }
 }
 
+// macOS, Windows and some file systems have no direct writes, so there the tests above cover all that runs.
 (hasDirectWrites() ? describe : describe.skip)('a direct write', () => {
   const bytes = bytesOf(4 * BLOCK_BYTES, new Random(1));
   const writeTwice = async () => {

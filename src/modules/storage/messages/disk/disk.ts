@@ -62,16 +62,22 @@ export async function withFile<Result>(
   use: (file: WritableFile) => Promise<Result>,
 ): Promise<Result> {
   const file = await disk.open(path);
-  let result: Result;
+  const result = await closeOnFailure(file, () => use(file));
+  await file.close();
+  return result;
+}
+
+/** Rejects with the error of `work`. That may be a failed sync, which an error from closing must not hide. */
+export async function closeOnFailure<Result>(
+  file: Pick<WritableFile, 'close'>,
+  work: () => Promise<Result>,
+): Promise<Result> {
   try {
-    result = await use(file);
+    return await work();
   } catch (error) {
-    // The first error may be a failed sync, which one from closing must not hide.
     await file.close().catch(() => undefined);
     throw error;
   }
-  await file.close();
-  return result;
 }
 
 /** Makes `bytes` the end of the file from `position` on, without syncing. */

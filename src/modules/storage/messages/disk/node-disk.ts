@@ -3,7 +3,7 @@ import { type FileHandle, mkdir, open, rename, rm, statfs } from 'node:fs/promis
 import { join, sep } from 'node:path';
 import pLimit from 'p-limit';
 import { DirectWriter } from './direct-writer.js';
-import { type DirectoryEntry, type Disk, SyncError, type WritableFile } from './disk.js';
+import { closeOnFailure, type DirectoryEntry, type Disk, SyncError, type WritableFile } from './disk.js';
 
 /** Bounds the descriptors that the store uses, however many queues there are. */
 const MAX_OPEN_READERS = 128;
@@ -74,13 +74,10 @@ export class NodeDisk implements Disk {
     // Windows cannot open a directory, and NTFS journals its names.
     if (process.platform === 'win32') return;
     const handle = await open(path, 'r');
-    try {
-      await handle.sync();
-    } catch (error) {
-      throw new SyncError(path, error as Error);
-    } finally {
-      await handle.close();
-    }
+    await closeOnFailure(handle, () =>
+      handle.sync().catch((error: Error) => Promise.reject(new SyncError(path, error))),
+    );
+    await handle.close();
   }
 
   rename(from: string, to: string): Promise<void> {

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import type { WritableFile } from '../disk/disk.js';
+import { closeOnFailure, type WritableFile } from '../disk/disk.js';
 import { FRAME_HEADER_BYTES } from '../format/frames.js';
 import type { StoreContext } from '../store-context.js';
 import { type JournalFile, journalPath } from './journal-file.js';
@@ -34,12 +34,7 @@ export class JournalWriter {
       this.isReused = true;
     }
     const handle = await this.context.disk.open(this.path);
-    try {
-      await this.context.disk.syncDirectory(dirname(this.path));
-    } catch (error) {
-      await handle.close();
-      throw error;
-    }
+    await closeOnFailure(handle, () => this.context.disk.syncDirectory(dirname(this.path)));
     this.handle = handle;
   }
 
