@@ -89,6 +89,29 @@ describe('while the broker is away', () => {
     ]);
   });
 
+  test('one that is refused when it is sent again is unknown, since its first copy may have arrived', async () => {
+    const broker = await testBroker();
+    const relay = await relayTo(broker.url);
+    const jobs = { arguments: { 'x-max-length': 2, 'x-overflow': 'reject-publish' } };
+    const { mq } = await createApp({ url: relay.url, queues: { jobs } });
+    const payloads = async () => (await broker.messages('jobs')).map(({ payload }) => payload);
+    await mq.publish('jobs', 'before');
+    relay.mute();
+    const resent = failureOf(mq.publish('jobs', 'resent'));
+    await until(async () => (await payloads()).length === 2);
+    relay.cut();
+    relay.up();
+    expect(await resent).toMatchObject({
+      outcome: 'unknown',
+      message: expect.stringMatching(/length limit.* An earlier copy got no answer, and may have arrived\.$/),
+    });
+    expect(await failureOf(mq.publish('jobs', 'after'))).toMatchObject({
+      outcome: 'refused',
+      message: expect.not.stringContaining('earlier copy'),
+    });
+    expect(await payloads()).toEqual(['before', 'resent']);
+  });
+
   test('a broker that blocks publishers fails them in time, and still hears acks', async () => {
     const broker = await startBroker();
     const controllers = [consumerOf('jobs', {}, () => slow.opened)];

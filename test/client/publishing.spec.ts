@@ -14,6 +14,7 @@ import { until } from '../support/until.js';
 import { consumerOf, failureOf, gate, relayTo, startApp, testBroker } from './app.js';
 
 const queues = { jobs: {} };
+const full = { arguments: { 'x-max-length': 0, 'x-overflow': 'reject-publish' } };
 
 describe('publish', () => {
   test('sends persistent JSON with an id, or a Buffer as it is, and declares a listed queue', async () => {
@@ -79,9 +80,7 @@ describe('publish', () => {
   test('one that is invalid, too large or refused rejects, and no other does', async () => {
     const broker = await testBroker({ maxMessageBytes: 1_000 });
     await broker.service.declareExchange('fan', 'fanout');
-    await broker.service.declareExchange('inner', 'topic', { internal: true });
-    const full = { arguments: { 'x-max-length': 0, 'x-overflow': 'reject-publish' } };
-    const exchanges = { inner: { declare: false }, absent: { declare: false } };
+    const exchanges = { absent: { declare: false } };
     const { mq } = await startApp({ url: broker.url, queues: { ...queues, full }, exchanges });
     const circular: unknown[] = [];
     circular.push(circular);
@@ -98,7 +97,6 @@ describe('publish', () => {
       [['full', 1], 'refused', /length limit/],
       [[{ exchange: 'fan' }, 1], 'refused', /fanout.*"exchanges"/],
       [[{ exchange: 'absent' }, 1], 'refused', /NOT.FOUND/],
-      [[{ exchange: 'inner' }, 1], 'refused|unknown', /internal/],
     ];
     const good = (index: number) => mq.publish('jobs', index, { dedupId: index });
     const outcomes = await Promise.all([
@@ -106,16 +104,33 @@ describe('publish', () => {
       good(cases.length),
     ]);
     for (const [index, [, outcome, message]] of cases.entries()) {
-      expect(outcomes[index]).toMatchObject([
-        {},
-        { outcome: expect.stringMatching(outcome), message: expect.stringMatching(message) },
-      ]);
+      expect(outcomes[index]).toMatchObject([{}, { outcome, message: expect.stringMatching(message) }]);
     }
     expect((await broker.messages('jobs')).map(({ payload }) => payload)).toEqual([
       ...cases.keys(),
       cases.length,
     ]);
-    expect(await failureOf(mq.publish({ exchange: 'inner' }, 1))).toMatchObject({ outcome: 'refused' });
+  });
+
+  test('one that makes the broker close the channel rejects, and changes no other verdict', async () => {
+    const broker = await testBroker();
+    await broker.service.declareExchange('inner', 'topic', { internal: true });
+    const exchanges = { inner: { declare: false } };
+    const { mq } = await startApp({ url: broker.url, queues: { ...queues, full }, exchanges });
+    const good = (index: number) => mq.publish('jobs', index, { dedupId: index });
+    const bad = () => failureOf(mq.publish({ exchange: 'inner' }, 1));
+    const [, overflow, forbidden] = await Promise.all([
+      good(1),
+      failureOf(mq.publish('full', 1)),
+      bad(),
+      good(2),
+    ]);
+    // Answers leave in order, so those behind a sync are lost if the channel closes before the disk is done.
+    const outcome = expect.stringMatching(/^(refused|unknown)$/);
+    expect(overflow).toMatchObject({ outcome, message: expect.stringContaining('length limit') });
+    expect(forbidden).toMatchObject({ outcome, message: expect.stringContaining('internal') });
+    expect((await broker.messages('jobs')).map(({ payload }) => payload)).toEqual([1, 2]);
+    expect(await bad()).toMatchObject({ outcome: 'refused' });
   });
 
   test('of two with one id and address, the one that no queue took is refused', async () => {

@@ -37,7 +37,10 @@ export class Publication {
   fail(outcome: MqPublishError['outcome'], reason: string): void {
     this.deadline.cancel();
     const { message, inDoubt } = this;
-    const text = `Cannot publish to ${describeTarget(message)}: ${reason}`;
+    let text = `Cannot publish to ${describeTarget(message)}: ${reason}`;
+    // The reason speaks of the last copy alone, and would read as if nothing had arrived.
+    if (inDoubt && outcome !== 'unknown')
+      text = `${text.replace(/\.$/, '')}. An earlier copy got no answer, and may have arrived.`;
     this.reject(new MqPublishError(text, inDoubt ? 'unknown' : outcome, message.properties.messageId ?? ''));
   }
 }
