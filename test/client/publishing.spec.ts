@@ -98,7 +98,7 @@ describe('publish', () => {
       [[{ exchange: 'fan' }, 1], 'refused', /fanout.*"exchanges"/],
       [[{ exchange: 'absent' }, 1], 'refused', /NOT.FOUND/],
     ];
-    const good = (index: number) => mq.publish('jobs', index, { dedupId: index });
+    const good = (index: number) => mq.publish('jobs', index);
     const outcomes = await Promise.all([
       ...cases.map(([args], index) => Promise.all([good(index), failureOf(mq.publish(...args))])),
       good(cases.length),
@@ -112,7 +112,7 @@ describe('publish', () => {
     ]);
   });
 
-  test('one that makes the broker close the channel rejects, and changes no other verdict', async () => {
+  test('one that makes the broker close the channel rejects, and good ones beside it arrive', async () => {
     const broker = await testBroker();
     await broker.service.declareExchange('inner', 'topic', { internal: true });
     const exchanges = { inner: { declare: false } };
